@@ -1,0 +1,1 @@
+"""Confine the shell commands of a notebook or an agent."""

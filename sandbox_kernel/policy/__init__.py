@@ -1,0 +1,1 @@
+"""What is allowed, as data and pure functions. Nothing here does I/O."""

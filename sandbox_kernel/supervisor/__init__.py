@@ -1,0 +1,1 @@
+"""The process that owns every command and every decision."""
