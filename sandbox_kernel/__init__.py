@@ -1,1 +1,61 @@
 """Confine the shell commands of a notebook or an agent."""
+
+from typing import TYPE_CHECKING, Any
+
+from ._imports import trusted_import
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from .api.process import Process
+    from .api.sandbox import Sandbox, current
+    from .policy.errors import PolicyError, SandboxDeniedError, SandboxError, SandboxUnavailableError
+    from .policy.model import Limits, Policy
+    from .policy.results import Result
+    from .policy.shell import classify
+
+__all__ = [
+    "Limits",
+    "Policy",
+    "PolicyError",
+    "Process",
+    "Result",
+    "Sandbox",
+    "SandboxDeniedError",
+    "SandboxError",
+    "SandboxUnavailableError",
+    "classify",
+    "current",
+]
+
+_MODULES = {
+    "Limits": "policy.model",
+    "Policy": "policy.model",
+    "PolicyError": "policy.errors",
+    "Process": "api.process",
+    "Result": "policy.results",
+    "Sandbox": "api.sandbox",
+    "SandboxDeniedError": "policy.errors",
+    "SandboxError": "policy.errors",
+    "SandboxUnavailableError": "policy.errors",
+    "classify": "policy.shell",
+    "current": "api.sandbox",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(trusted_import(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    trusted_import(f"{__name__}.ipython").load(shell)
+
+
+def unload_ipython_extension(shell: "InteractiveShell") -> None:
+    trusted_import(f"{__name__}.ipython").unload(shell)

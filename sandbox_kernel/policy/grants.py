@@ -15,7 +15,7 @@ class Need:
 
 @dataclass(frozen=True)
 class Grant:
-    """A need that was met, or with `kind="deny"` a path that the owner hid.
+    """A need that was met.
 
     `bound_to` names the kind of command that may use it; empty means any.
     `scope` is `once`, `session` or `always`.

@@ -1,0 +1,19 @@
+"""Starts a helper process: `python -I -S _boot.py MODULE IMPORT_PATH ARGS...`.
+
+The package is loaded from beside this file, so that no folder above it joins the import path.
+"""
+
+import os
+import sys
+
+
+def helper_argv(module: str, import_path: list[str], *args: object) -> list[str]:
+    here = os.path.realpath(__file__)
+    return [sys.executable, "-I", "-S", here, module, os.pathsep.join(import_path), *map(str, args)]
+
+
+if __name__ == "__main__":
+    package = sys.modules["sandbox_kernel"] = type(sys)("sandbox_kernel")
+    package.__path__ = [os.path.dirname(__file__)]
+    sys.path += [entry for entry in sys.argv[2].split(os.pathsep) if entry and entry not in sys.path]
+    __import__(f"sandbox_kernel.{sys.argv[1]}", fromlist=["main"]).main(*sys.argv[3:])

@@ -1,0 +1,158 @@
+"""A command that runs in the background, or has run."""
+
+import io
+import signal as signals
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from ..policy.errors import PolicyError, SandboxError
+from ..policy.results import Result
+from ..supervisor import messages as m
+from .job import Job
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
+
+
+def signal_number(signal: object) -> int:
+    """Reads `9`, `"9"`, `"kill"` or `"SIGKILL"`."""
+    text = str(int(signal) if isinstance(signal, int) else signal).strip().upper()
+    if text.isdecimal() and int(text) in signals.valid_signals():
+        return int(text)
+    with suppress(KeyError):
+        return signals.Signals[f"SIG{text.removeprefix('SIG')}"]
+    raise PolicyError(f"{signal!r} is not a signal. Give a name such as TERM, or its number.", field="signal")
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._offset = 0
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        if not self._rest:
+            self._rest = memoryview(self._next())
+        view = memoryview(buffer).cast("B")
+        size = min(len(view), len(self._rest))
+        view[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+    def _next(self) -> bytes:
+        try:
+            value, data = self._job.send(m.Read(offsets=(self._offset, None), hold=True)).result()
+        except SandboxError:
+            # The supervisor has dropped the record, but the result may hold all of it.
+            result = self._job.snapshot()
+            if result.truncated:
+                raise
+            value, data = {"stream": 0, "offset": self._offset}, result.stdout_bytes[self._offset :]
+        if msgspec.convert(value, m.Chunk).offset != self._offset:
+            raise OSError("Output was dropped before it was read. Read it sooner, or raise spill_limit.")
+        self._offset += len(data)
+        return data
+
+
+class _Writer(io.RawIOBase):
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: "ReadableBuffer") -> int:
+        payload = bytes(data)
+        self._job.send(m.Write(), payload).result()
+        return len(payload)
+
+    def close(self) -> None:
+        if not self.closed:
+            self._job.send(m.Write(close=True))
+        super().close()
+
+    def __del__(self) -> None:
+        """Dropping the writer must not close the command's stdin."""
+
+
+class Process:
+    """It is `running` until the last process of its tree has ended."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def __repr__(self) -> str:
+        return f"<Process {self.id} {self.status}: {self.command[:80]!r}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Process) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @property
+    def id(self) -> str:
+        return self._job.id
+
+    @property
+    def pid(self) -> int | None:
+        """The first process's id on the host; None if the command never started."""
+        return self._job.pid
+
+    @property
+    def command(self) -> str:
+        return self._job.command
+
+    @property
+    def status(self) -> str:
+        if not self._job.ended.is_set():
+            return "running"
+        return "signaled" if self._job.snapshot().exit_code < 0 else "exited"
+
+    @property
+    def stdout(self) -> str:
+        return self._job.snapshot().stdout
+
+    @property
+    def stderr(self) -> str:
+        return self._job.snapshot().stderr
+
+    @cached_property
+    def reader(self) -> io.BufferedReader:
+        """Stdout from its first byte, as a binary file."""
+        return io.BufferedReader(_Reader(self._job))
+
+    @cached_property
+    def writer(self) -> io.RawIOBase:
+        """Stdin as an unbuffered binary file."""
+        return _Writer(self._job)
+
+    def info(self) -> m.ProcessInfo:
+        return self._job.ask(m.Inspect(), m.ProcessInfo)
+
+    def write(self, data: str | bytes) -> None:
+        self._job.send(m.Write(), data.encode() if isinstance(data, str) else bytes(data)).result()
+
+    def close_stdin(self) -> None:
+        with suppress(SandboxError):
+            self._job.send(m.Write(close=True)).result()
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """Raises `TimeoutError`, and leaves the command running, if it has not ended by then."""
+        job = self._job
+        if not job.ended.wait(timeout):
+            raise TimeoutError(f"Command {self.id} is still running after {timeout} s. kill() ends it.")
+        if job.follower:
+            job.mailbox.settle(job.has_returned, timeout)
+        return job.snapshot()
+
+    def kill(self, signal: int | str = 9) -> None:
+        """Signals the whole tree. With the default, SIGKILL, it returns once the tree is gone."""
+        number = signal_number(signal)
+        with suppress(SandboxError):
+            self._job.send(m.Signal(number=number)).result()

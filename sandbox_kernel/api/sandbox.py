@@ -1,0 +1,272 @@
+"""The public `Sandbox`."""
+
+import os
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, Self, TypedDict, Unpack
+
+import msgspec
+
+from .._imports import trusted_import
+from ..policy.errors import PolicyError, SandboxDeniedError, SandboxUnavailableError, one_of
+from ..policy.model import Limits, Policy, path_text
+from ..policy.results import CommandFailedError, Result
+from ..policy.units import parse_duration
+from ..supervisor import messages as m
+from ..supervisor.scratch import Scratch
+from . import ambient
+from . import arguments as args
+from .approvals import Approver
+from .arguments import CommandLike, Input, PathLike
+from .awaiting import finish_async, iterate_events
+from .events import Decoder, Event, Listener
+from .handle import Handle
+from .job import Job
+from .mailbox import Mailbox, call_safely
+from .process import Process
+from .setup import build_setup, prepare_workspace
+
+Hook = Callable[["Sandbox"], object]
+TextCallback = Callable[[str], object]
+
+
+class RunOptions(TypedDict, total=False):
+    timeout: float | str | None
+    cwd: PathLike | None
+    env: Mapping[str, str] | None
+    stdin: Input | None
+    policy: Policy | None
+    limits: Limits | None
+    output: str
+    pty: bool
+    on_stdout: TextCallback | None
+    on_stderr: TextCallback | None
+
+
+class Sandbox:
+    """Runs commands confined to a workspace. It starts on first use."""
+
+    def __init__(
+        self,
+        workspace: PathLike,
+        *,
+        policy: Policy | None = None,
+        limits: Limits | None = None,
+        backend: str | None = None,
+        approver: Approver | None = None,
+        id: str | None = None,
+        env: Mapping[str, str] | None = None,
+        inherit_env: bool | Iterable[str] = False,
+        saved_grants: bool = False,
+        require_full: bool | None = None,
+        accept_gaps: Iterable[str] | None = None,
+        approval_timeout: float | str | None = None,
+        on_start: Hook | None = None,
+        on_stop: Hook | None = None,
+        on_close: Hook | None = None,
+    ) -> None:
+        args.check_callable(approver=approver, on_start=on_start, on_stop=on_stop, on_close=on_close)
+        if id is not None and not (isinstance(id, str) and id.isprintable() and 0 < len(id) <= 100):
+            raise PolicyError(f"id cannot be {id!r}. Give up to 100 printable characters.", field="id")
+        self._env = args.read_env(env)
+        self._inherit_env = inherit_env if isinstance(inherit_env, bool | str) else tuple(inherit_env or ())
+        self._hooks = {"running": on_start, "stopped": on_stop, "closed": on_close}
+        self._remove_workspace: Callable[[], object] | None = None
+        setup = build_setup(
+            prepare_workspace(workspace),
+            args.instance("policy", policy, Policy),
+            args.instance("limits", limits, Limits),
+            backend=backend,
+            saved_grants=saved_grants,
+            require_full=require_full,
+            accept_gaps=accept_gaps,
+            approval_timeout=approval_timeout,
+        )
+        self._handle = Handle(id or f"sandbox-{os.urandom(4).hex()}", setup, approver, self._on_status)
+
+    @classmethod
+    def temporary(cls, **options: Any) -> Self:
+        """A sandbox in a new, empty workspace that other sandboxes cannot see and that `close` removes."""
+        scratch = Scratch()
+        try:
+            sandbox = cls(scratch.folder("workspace"), **options)
+        except BaseException:
+            scratch.remove()
+            raise
+        sandbox._handle.setup = msgspec.structs.replace(sandbox._handle.setup, temporary=True)
+        sandbox._remove_workspace = weakref.finalize(sandbox, scratch.remove)
+        return sandbox
+
+    def __repr__(self) -> str:
+        return f"<Sandbox {self.id} {self.status}: {self.workspace}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await trusted_import("asyncio").to_thread(self.close)
+
+    @property
+    def id(self) -> str:
+        return self._handle.id
+
+    @property
+    def workspace(self) -> Path:
+        return Path(self._handle.setup.workspace)
+
+    @property
+    def status(self) -> str:
+        """`created`, `running`, `stopped` or `closed`."""
+        status = self._handle.status
+        return "stopped" if status == "running" and not self._handle.connected else status
+
+    def start(self) -> None:
+        self._handle.start()
+
+    def stop(self) -> None:
+        """Ends every command. Files, records and grants stay, and the next command starts it again."""
+        self._handle.stop()
+
+    def close(self) -> None:
+        self._handle.close()
+        if self._remove_workspace:
+            self._remove_workspace()
+
+    def _on_status(self, status: str) -> None:
+        if hook := self._hooks[status]:
+            call_safely(hook, self)
+        if status == "closed":
+            for listener in self._handle.listeners:
+                listener.close()
+
+    def info(self) -> m.SandboxInfo:
+        return self._handle.ask(m.GetInfo(), m.SandboxInfo)
+
+    def processes(self) -> list[Process]:
+        """The running commands and the recently finished ones, oldest first."""
+        if self.status in ("created", "closed"):
+            return []
+        records = self._handle.ask(m.ListProcesses(), list[m.ProcessInfo])
+        return [Process(job) for record in records if (job := self._handle.job(record))]
+
+    def process(self, id: str | int) -> Process:
+        """Raises `KeyError` if there is no record of it."""
+        record = self._handle.ask(m.Inspect(process=str(id)), m.ProcessInfo)
+        if (job := self._handle.job(record)) is None:
+            raise KeyError(id)
+        return Process(job)
+
+    def subscribe(self, callback: Callable[[Event], object]) -> Callable[[], None]:
+        """Calls `callback` with each event, on a thread of its own. Returns a function that unsubscribes."""
+        args.check_callable(callback=callback)
+        mailbox = Mailbox()
+        mailbox.release()
+        return self._handle.listen(Listener(callback, mailbox))
+
+    def events(self) -> AsyncIterator[Event]:
+        """The events from now until the sandbox closes."""
+        return iterate_events(self._handle)
+
+    def run(self, command: CommandLike, *, check: bool = False, **options: Unpack[RunOptions]) -> Result:
+        """Runs a string with bash, or a list as it is, and returns when its first process exits."""
+        job = self._launch(command, "null", Mailbox(), **options)
+        job.finish()
+        for listener in self._handle.listeners:
+            if job.ended.is_set():
+                listener.catch_up(0.2, job.id)
+        return _checked(job, check)
+
+    async def arun(
+        self, command: CommandLike, *, check: bool = False, **options: Unpack[RunOptions]
+    ) -> Result:
+        """The awaitable `run`. Cancelling it ends the command's tree."""
+        job = await finish_async(
+            self._handle, lambda mailbox: self._launch(command, "null", mailbox, **options)
+        )
+        return _checked(job, check)
+
+    def spawn(self, command: CommandLike, **options: Unpack[RunOptions]) -> Process:
+        """Returns once the command has started, or has been refused. Its stdin stays open for `write`."""
+        job = self._launch(command, "pipe", Mailbox(), **options)
+        job.attend(job.has_started)
+        return Process(job)
+
+    def _launch(
+        self,
+        command: CommandLike,
+        idle_stdin: Literal["null", "pipe"],
+        mailbox: Mailbox,
+        *,
+        timeout: float | str | None = None,
+        cwd: PathLike | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: Input | None = None,
+        policy: Policy | None = None,
+        limits: Limits | None = None,
+        output: str = "separate",
+        pty: bool = False,
+        on_stdout: TextCallback | None = None,
+        on_stderr: TextCallback | None = None,
+    ) -> Job:
+        args.check_callable(on_stdout=on_stdout, on_stderr=on_stderr)
+        limits = args.instance("limits", limits, Limits)
+        if timeout is not None:
+            # A time-out is a wish not to wait longer, so a lower limit simply wins.
+            walls = (
+                parse_duration("timeout", timeout),
+                limits.wall_time,
+                self._handle.setup.limits.wall_time,
+            )
+            limits = replace(limits, wall_time=min(float(wall) for wall in walls if wall))
+        combined = one_of("output", output, ("separate", "combined")) == "combined"
+        spec = m.Command(
+            command=args.read_command(command),
+            env=args.inherited_env(self._inherit_env) | self._env | args.read_env(env),
+            cwd=None if cwd is None else path_text("cwd", cwd),
+            stdin=idle_stdin,
+            output="pty" if pty else "combined" if combined else "separate",
+            policy=None if policy is None else args.instance("policy", policy, Policy),
+            limits=limits,
+        )
+        callbacks = (on_stdout, on_stderr)
+        if not any(callbacks):
+            return self._handle.launch(spec, args.read_stdin(stdin), mailbox=mailbox)
+        decoder = Decoder(lambda stream, text: callback(text) if (callback := callbacks[stream]) else None)
+
+        def on_end() -> None:
+            decoder.flush()
+            if job.ending and job.ending.notes and on_stderr:
+                on_stderr(job.ending.notes)
+
+        job = self._handle.launch(
+            spec, args.read_stdin(stdin), mailbox=mailbox, on_output=decoder.feed, on_end=on_end
+        )
+        return job
+
+
+def _checked(job: Job, check: bool) -> Result:
+    result = job.result
+    assert result is not None
+    if not check or result.ok:
+        return result
+    message = f"{job.command[:200]!r} ended with outcome {result.outcome} and exit code {result.exit_code}."
+    message = f"{message}\n{result.stderr[-1000:]}".strip()
+    if result.outcome == "denied":
+        first = result.violations[0]
+        raise SandboxDeniedError(message, operation=first.operation, target=first.target, result=result)
+    raise CommandFailedError(message, result=result)
+
+
+def current() -> Sandbox:
+    """The notebook's own sandbox."""
+    if ambient.notebook_sandbox is None:
+        raise SandboxUnavailableError("There is no notebook sandbox. Run %load_ext sandbox_kernel first.")
+    return ambient.notebook_sandbox()

@@ -1,0 +1,59 @@
+"""Combines a sandbox's arguments with the user's settings and the operator's ceiling."""
+
+import os
+from collections.abc import Iterable
+
+from .._imports import workspaces
+from ..backends import BACKEND_NAMES
+from ..drivers.owner import describe_owner
+from ..policy.errors import PolicyError, one_of
+from ..policy.model import Limits, Policy, path_text
+from ..policy.narrowing import settle_limits, settle_policy
+from ..policy.units import parse_duration
+from ..settings import config_files, load_settings
+from ..supervisor.messages import Setup, Storage
+
+
+def prepare_workspace(workspace: object) -> str:
+    path = os.path.expanduser(path_text("workspace", workspace))
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        why = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        message = f"{path} cannot be the workspace: {why}. Name a folder that you can create or enter."
+        raise PolicyError(message, field="workspace") from None
+    return os.path.realpath(path)
+
+
+def build_setup(
+    workspace: str,
+    policy: Policy,
+    limits: Limits,
+    *,
+    backend: str | None = None,
+    notebook: bool = False,
+    saved_grants: bool = False,
+    require_full: bool | None = None,
+    accept_gaps: Iterable[str] | None = None,
+    approval_timeout: float | str | None = None,
+) -> Setup:
+    """Reads the config files anew. `workspace` is a real path."""
+    workspaces.add(workspace)
+    settings = load_settings()
+    configured = settings.policy._over(Policy(allow_unconfined=notebook))
+    timeout = settings.approval_timeout if approval_timeout is None else approval_timeout
+    accepted = settings.accept_gaps if accept_gaps is None else accept_gaps
+    return Setup(
+        workspace=workspace,
+        policy=settle_policy(policy, configured, settings.ceiling),
+        limits=settle_limits(limits, settings.limits, settings.ceiling),
+        ceiling=settings.ceiling,
+        backend=one_of("backend", settings.backend if backend is None else backend, BACKEND_NAMES),
+        owner=describe_owner(config_files()),
+        storage=Storage(*(getattr(settings, name) for name in Storage.__struct_fields__)),
+        notebook=notebook,
+        saved_grants=saved_grants or notebook,
+        require_full=settings.require_full if require_full is None else bool(require_full),
+        accept_gaps=(accepted,) if isinstance(accepted, str) else tuple(accepted),
+        approval_timeout=None if timeout is None else parse_duration("approval_timeout", timeout),
+    )

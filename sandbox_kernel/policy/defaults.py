@@ -1,0 +1,69 @@
+"""The tables behind the default policy. Paths that start with `~/` are in the home."""
+
+import re
+
+from .profiles import PROFILES
+
+HIDDEN_IN_HOME = (
+    *("~/.ssh", "~/.gnupg", "~/.password-store", "~/.local/share/keyrings", "~/.pki"),
+    *("~/.aws", "~/.azure", "~/.config/gcloud", "~/.boto", "~/.s3cfg", "~/.oci", "~/.config/doctl"),
+    *("~/.kube", "~/.docker/config.json", "~/.config/containers/auth.json", "~/.config/rclone"),
+    *("~/.netrc", "~/.git-credentials", "~/.config/git/credentials", "~/.config/hub", "~/.config/glab-cli"),
+    *("~/.pypirc", "~/.cargo/credentials", "~/.cargo/credentials.toml", "~/.gem/credentials"),
+    *("~/.pgpass", "~/.my.cnf", "~/.databrickscfg", "~/.snowflake", "~/.modal.toml", "~/.vault-token"),
+    *("~/.terraform.d/credentials.tfrc.json", "~/.huggingface/token", "~/.config/op"),
+    *("~/.codex/auth.json", "~/.claude/.credentials.json", "~/.Xauthority"),
+    *("~/.mozilla", "~/.config/google-chrome", "~/.config/chromium"),
+    *(login for profile in PROFILES.values() for login in profile.logins),
+)
+
+# Hidden where the user could read them, which is mostly as root or in a pod.
+HIDDEN_ON_HOST = (
+    *("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private"),
+    *("/etc/ssh/ssh_host_ecdsa_key", "/etc/ssh/ssh_host_ed25519_key", "/etc/ssh/ssh_host_rsa_key"),
+    *("/run/secrets", "/var/run/secrets"),
+)
+
+# Variables that move a credential. The place that they name is hidden as well.
+CREDENTIAL_VARIABLES = (
+    *("AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG"),
+    *("GOOGLE_APPLICATION_CREDENTIALS", "GH_CONFIG_DIR", "GNUPGHOME", "HF_TOKEN_PATH", "KAGGLE_CONFIG_DIR"),
+    *("KUBECONFIG", "NETRC", "PGPASSFILE", "XAUTHORITY"),
+)
+
+# Dot entries of the home that nothing runs or trusts.
+HARMLESS_IN_HOME = (
+    *(".ipynb_checkpoints", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"),
+    *(".python_history", ".sqlite_history", ".node_repl_history", ".Rhistory", ".lesshst", ".wget-hsts"),
+    *(".gitignore", ".dockerignore", ".DS_Store"),
+)
+
+PROTECTED_IN_WORKSPACE = (".ssh", ".aws", ".npmrc", ".netrc", ".hg", ".svn")
+PROTECTED_MODULES = ("ipykernel_launcher", "sandbox_kernel")
+PROTECTED_IN_GIT = ("hooks", "config", "config.worktree", "commondir", "gitdir", "objects/info/alternates")
+
+# What `baseline="deny"` starts from, beside the Python environment.
+SYSTEM_FOLDERS = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/opt"),
+    *("/proc", "/sys", "/nix/store", "/snap", "/var/cache/fontconfig"),
+)
+
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
+GPU_DEVICES = ("/dev/nvidia*", "/dev/kfd", "/dev/dri", "/dev/dxg", "/dev/gdrdrv", "/dev/accel")
+
+# Name services that the C library asks about users and groups.
+LOOKUP_SOCKETS = ("/run/nscd/socket", "/var/lib/sss/pipes/nss", "/run/systemd/userdb", "/run/nslcd/socket")
+
+_HARMLESS_WRITE = re.compile(
+    r"/__pycache__(/|$)"
+    r"|/(\.[\w-]*history[\w.-]*|\.lesshst\w*|\.wget-hsts|\.viminfo[\w.]*|history\.sqlite[\w-]*)$"
+    r"|/(\.cache/|var/cache/|\.)fontconfig(/|$)|/fonts(/.*)?/\.uuid[\w.-]*$"
+    r"|/(\.cache/|\.config/|\.)matplotlib(/|$)"
+    r"|/\.cache/(mesa_shader_cache\w*|jedi|parso|dconf)(/|$)"
+    r"|/\.(config/(procps|go/telemetry)|local/state/lesshst\w*)(/|$)"
+)
+
+
+def is_harmless_write(path: str) -> bool:
+    """Whether programs shrug off a refusal here, so that it deserves neither a prompt nor a record."""
+    return _HARMLESS_WRITE.search(path) is not None

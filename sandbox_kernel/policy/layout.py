@@ -1,0 +1,143 @@
+"""Lays a policy over the facts of one host, giving the file rules of one command."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from .defaults import DEVICES, HARMLESS_IN_HOME
+from .model import ACCESSES, Ceiling, Policy
+from .paths import (
+    DENY,
+    EXPLICIT,
+    HIDDEN,
+    PROTECTED,
+    READ,
+    SHARED_TEMP,
+    WRITE,
+    FileRules,
+    Layer,
+    Rule,
+    join,
+    within,
+)
+
+NARROWING = "narrowing"
+CEILING = "ceiling"
+SEALED = "sealed"
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where things are on the host. Every path is real."""
+
+    workspace: str
+    homes: tuple[str, ...]
+    temp: str
+    cache: str
+    shared_temps: tuple[str, ...] = ()
+    shares_temp: bool = False
+    git_folders: tuple[str, ...] = ()
+    strict_git: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    protected: tuple[str, ...] = ()
+    system: tuple[str, ...] = ()
+    shared_memory: tuple[str, ...] = ()
+    gpus: tuple[str, ...] = ()
+    # This product's state and Jupyter's secrets, which no mode, rule or grant opens.
+    sealed: Mapping[str, int] = field(default_factory=dict)
+
+
+def _each(paths: Iterable[str], access: int, source: str) -> dict[str, Rule]:
+    return dict.fromkeys(paths, Rule(access, source))
+
+
+def _explicit(paths: Mapping[str, str] | None) -> dict[str, Rule]:
+    return {path: Rule(ACCESSES.index(access), EXPLICIT) for path, access in (paths or {}).items()}
+
+
+def _scratch(site: Site) -> dict[str, Rule]:
+    """What even a read-only command needs to write."""
+    return (
+        _each([*DEVICES, *site.gpus], WRITE, "device")
+        | _each(site.shared_memory, WRITE, "temp")
+        | _each([site.temp], WRITE, "temp")
+    )
+
+
+def _defaults(policy: Policy, site: Site) -> Layer:
+    if policy.mode == "danger-full-access":
+        return Layer({"/": Rule(WRITE, "mode")} | _explicit(policy.paths))
+    open_host = policy.baseline == "read"
+    rules = {"/": Rule(READ if open_host else DENY, "baseline"), "/dev": Rule(DENY, "device")}
+    if not open_host:
+        rules |= _each(site.system, READ, "baseline")
+    if site.shares_temp:
+        rules |= _each(site.shared_temps, WRITE, "temp")
+    elif open_host:
+        rules |= _each(site.shared_temps, READ, SHARED_TEMP)
+    rules |= _scratch(site)
+    if policy.mode == "workspace-write":
+        rules |= _each([site.cache], WRITE, "cache")
+        rules |= _each([site.workspace, *site.git_folders], WRITE, "workspace")
+    else:
+        rules |= _each([site.workspace, *site.git_folders], READ, "mode")
+
+    protected = [*site.protected, *(site.strict_git if policy.preset == "strict" else ())]
+    marks = _each((join(home, name) for home in site.homes for name in HARMLESS_IN_HOME), WRITE, "harmless")
+    marks |= _each(protected, READ, PROTECTED) | _each(site.hidden, DENY, HIDDEN)
+    for path in marks.keys() & rules.keys() - {site.workspace, "/"}:
+        if marks[path].access < rules[path].access:
+            rules[path] = marks[path]
+    return Layer(rules | _explicit(policy.paths), marks, site.homes)
+
+
+def _only(writable: Iterable[str], site: Site) -> dict[str, Rule]:
+    """A cap that leaves writing to these paths and the scratch space. The workspace beats the temp folder."""
+    rules = _each(site.shared_temps, WRITE, "temp") | _scratch(site) | {"/": Rule(READ, "cap")}
+    writable = list(writable)
+    for folder in (site.workspace, *site.git_folders):
+        if not any(within(folder, path) for path in writable):
+            rules[folder] = Rule(READ, "cap")
+    return rules | _each(writable, WRITE, "cap")
+
+
+def _narrowing(policy: Policy, narrower: Policy, site: Site) -> dict[str, Layer]:
+    caps = {}
+    reopened = _explicit(narrower.paths)
+    top = {"/": Rule(WRITE, "cap")}
+    if narrower.mode not in (None, policy.mode):
+        if policy.mode == "danger-full-access":
+            # The defaults that this mode had lifted come back, as a cap.
+            caps["mode"] = _defaults(narrower._over(policy), site)
+        else:
+            top = _only([], site)
+    if narrower.baseline not in (None, policy.baseline):
+        kept = [site.workspace, site.cache, *site.git_folders, *site.system]
+        kept += site.shared_temps if site.shares_temp else ()
+        caps["baseline"] = Layer(
+            {"/": Rule(DENY, "cap")} | _each(kept, WRITE, "cap") | _scratch(site) | reopened
+        )
+    if narrower.preset not in (None, policy.preset):
+        top |= _each(site.strict_git, READ, "cap")
+    if reopened or len(top) > 1:
+        caps["paths"] = Layer(top | reopened)
+    return {f"{NARROWING} ({name})": layer for name, layer in caps.items()}
+
+
+def _ceiling(ceiling: Ceiling, site: Site) -> dict[str, Layer]:
+    caps = {}
+    if ceiling.mode == "read-only":
+        caps["mode"] = Layer(_only([], site))
+    elif ceiling.writable is not None:
+        caps["writable"] = Layer(_only([*ceiling.writable, site.cache], site))
+    if ceiling.hidden:
+        caps["hidden"] = Layer({"/": Rule(WRITE, "cap")} | _each(ceiling.hidden, DENY, "cap"))
+    return {f"{CEILING} ({name})": layer for name, layer in caps.items()}
+
+
+def file_rules(policy: Policy, narrower: Policy, ceiling: Ceiling, site: Site) -> FileRules:
+    """`policy` has every field set. The paths in all three arguments are already real."""
+    sealed = {"/": Rule(WRITE, SEALED)} | {path: Rule(access, SEALED) for path, access in site.sealed.items()}
+    caps = {SEALED: Layer(sealed), **_ceiling(ceiling, site), **_narrowing(policy, narrower, site)}
+    if policy.gpu is False or narrower.gpu is False:
+        caps["gpu"] = Layer({"/": Rule(WRITE, "cap")} | _each(site.gpus, DENY, "cap"))
+    return FileRules(_defaults(policy, site), caps)

@@ -1,0 +1,149 @@
+"""Who may read and write where.
+
+Invariants:
+- Every path is absolute and free of symlinks; whoever builds the rules resolves them.
+- In one layer the deepest rule wins, and a mark beneath that rule can only lower what it gives.
+- A grant lifts the defaults at or above its own path. It never passes an explicit rule or a cap.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+DENY, READ, WRITE = range(3)
+
+# The sources of a rule that other code acts on. Any other source only explains.
+EXPLICIT = "rule"
+HIDDEN = "hidden"
+PROTECTED = "protected"
+SHARED_TEMP = "shared-temp"
+
+
+def lineage(path: str) -> Iterator[str]:
+    """The path, then each folder above it, ending with `/`."""
+    while len(path) > 1:
+        yield path
+        path = path[: path.rfind("/")]
+    yield "/"
+
+
+def parent(path: str) -> str:
+    return path[: path.rfind("/")] or "/"
+
+
+def join(folder: str, name: str) -> str:
+    return f"/{name}" if folder == "/" else f"{folder}/{name}"
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or folder == "/" or path.startswith(folder + "/")
+
+
+class Rule(NamedTuple):
+    access: int
+    source: str
+
+
+class Verdict(NamedTuple):
+    """`action` is `allow`, `ask` or `refuse`; `at` is where the deciding rule stands."""
+
+    action: str
+    source: str = ""
+    at: str = ""
+
+    @property
+    def allowed(self) -> bool:
+        return self.action == "allow"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`rules` must hold `/`. Each dot entry of a folder in `dotted` is protected, unless it has a mark."""
+
+    rules: dict[str, Rule]
+    marks: dict[str, Rule] = field(default_factory=dict)
+    dotted: tuple[str, ...] = ()
+
+    def is_dot_entry(self, path: str) -> bool:
+        return path[path.rfind("/") + 1 :].startswith(".") and parent(path) in self.dotted
+
+    def check(self, path: str, want: int) -> Verdict:
+        marked: Verdict | None = None
+        for step in lineage(path):
+            if (rule := self.rules.get(step)) is not None:
+                if rule.access >= want:
+                    return marked or Verdict("allow", rule.source, step)
+                if rule.source == EXPLICIT:
+                    return Verdict("refuse", EXPLICIT, step)
+                return marked or Verdict("ask", rule.source, step)
+            mark = self.marks.get(step, Rule(READ, PROTECTED) if self.is_dot_entry(step) else None)
+            if marked is None and mark is not None and mark.access < want:
+                marked = Verdict("ask", mark.source, step)
+        raise ValueError("a layer needs a rule for /")
+
+
+@dataclass(frozen=True)
+class FileRules:
+    """`caps` maps the name of each narrowing or ceiling to its layer; `grants` maps a path to an access."""
+
+    base: Layer
+    caps: dict[str, Layer] = field(default_factory=dict)
+    grants: dict[str, int] = field(default_factory=dict)
+
+    def granting(self, grants: Iterable[tuple[str, int]]) -> "FileRules":
+        merged = dict(self.grants)
+        for path, access in grants:
+            merged[path] = max(access, merged.get(path, DENY))
+        return self if merged == self.grants else replace(self, grants=merged)
+
+    @cached_property
+    def points(self) -> frozenset[str]:
+        """Every path at which the answer can change, but for the dot entries."""
+        layers = (self.base, *self.caps.values())
+        return frozenset(self.grants).union(*(layer.rules.keys() | layer.marks.keys() for layer in layers))
+
+    @cached_property
+    def _verdicts(self) -> dict[tuple[str, int], Verdict]:
+        return {}
+
+    def check(self, path: str, want: int) -> Verdict:
+        # All paths beneath one point share its verdict. The broker calls this for each trapped call.
+        points = self.points
+        while path not in points:
+            cut = path.rfind("/")
+            if path[cut + 1] == "." and self.base.is_dot_entry(path):
+                return self._check(path, want)
+            path = path[:cut] or "/"
+        if (verdict := self._verdicts.get((path, want))) is None:
+            verdict = self._verdicts[path, want] = self._check(path, want)
+        return verdict
+
+    def _check(self, path: str, want: int) -> Verdict:
+        for name, cap in self.caps.items():
+            if not (verdict := cap.check(path, want)).allowed:
+                return Verdict("refuse", name, verdict.at)
+        verdict = self.base.check(path, want)
+        if verdict.action == "ask":
+            for step in lineage(path):
+                if self.grants.get(step, DENY) >= want:
+                    return Verdict("allow", "grant", step)
+                if step == verdict.at:
+                    break
+        return verdict
+
+    def carved(self, want: int) -> dict[str, str]:
+        """Each folder that has something beneath it without this access, and one such path."""
+        blocked = [point for point in sorted(self.points) if not self.check(point, want).allowed]
+        if want == WRITE:
+            blocked += (join(home, ".profile") for home in self.base.dotted)
+        return {folder: point for point in blocked if point != "/" for folder in lineage(parent(point))}
+
+    @cached_property
+    def write_carved(self) -> dict[str, str]:
+        return self.carved(WRITE)
+
+    @cached_property
+    def anchors(self) -> frozenset[str]:
+        """Paths that must not become symlinks, or a later sandbox would resolve its rules elsewhere."""
+        return frozenset(step for point in self.base.rules for step in lineage(point))

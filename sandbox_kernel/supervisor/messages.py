@@ -1,0 +1,352 @@
+"""Everything that a client and the supervisor say to each other.
+
+A client sends `Request`s; each gets one `Reply` with its `ticket`. `Event`s arrive at any time.
+Bytes, such as output, travel beside a message as its frame's data.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from ..policy.grants import Need
+from ..policy.model import Ceiling, Limits, Policy
+from ..policy.results import Usage, Violation
+
+VERSION = 1
+STREAMS = ("stdout", "stderr")
+
+
+class Owner(Struct, frozen=True):
+    """Facts about the process that owns a sandbox, whose unconfined life commands must not steer."""
+
+    home: str
+    temp: str
+    environ: dict[str, str]
+    environments: list[str]
+    import_path: list[str]
+    secrets: list[str]
+    config_files: list[str]
+    runtime_dir: str
+    connection_file: str | None
+
+
+class Storage(Struct, frozen=True):
+    state_dir: str
+    cache_dir: str
+    cache_limit: int
+    audit_limit: int
+    audit_syslog: str | None
+    output_limit: int
+    spill_dir: str | None
+    spill_limit: int
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    """All that defines a sandbox, so that a new supervisor can take it over."""
+
+    workspace: str
+    policy: Policy
+    limits: Limits
+    ceiling: Ceiling
+    backend: str
+    owner: Owner
+    storage: Storage
+    notebook: bool = False
+    temporary: bool = False
+    saved_grants: bool = False
+    require_full: bool = False
+    accept_gaps: tuple[str, ...] = ()
+    approval_timeout: float | None = None
+
+
+class Command(Struct, frozen=True, kw_only=True):
+    """A string runs as `shell -c`. `script` is the program text that an argv gets on its stdin."""
+
+    command: str | list[str]
+    env: dict[str, str]
+    shell: str = "bash"
+    script: str | None = None
+    cwd: str | None = None
+    stdin: Literal["null", "pipe"] = "null"
+    output: Literal["separate", "combined", "pty"] = "separate"
+    terminal_size: tuple[int, int] = (24, 80)
+    policy: Policy | None = None
+    limits: Limits | None = None
+    cell: str | None = None
+    # The client reads all the output, so pause the command rather than drop any.
+    followed: bool = False
+
+
+class Child(Struct, frozen=True):
+    """`inner_pid` is the number that the sandbox's own commands see."""
+
+    pid: int
+    parent_pid: int
+    inner_pid: int
+    command: str
+
+
+class ProcessInfo(Struct, frozen=True, kw_only=True):
+    id: str
+    sandbox_id: str
+    command: str
+    cwd: str
+    cell: str | None
+    pid: int | None
+    status: Literal["running", "exited", "signaled"]
+    started: float
+    ended: float | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    outcome: str | None = None
+    confined: bool = True
+    awaiting_approval: bool = False
+    limits: Limits = Limits()
+    cpu_percent: float = 0.0
+    cpu_time: float = 0.0
+    memory: int = 0
+    memory_metric: str = ""
+    cgroup: str | None = None
+    children: list[Child] = []
+    ports: list[int] = []
+
+
+class SandboxInfo(Struct, frozen=True, kw_only=True):
+    """Each gap reads `name: what is not enforced`."""
+
+    id: str
+    workspace: str
+    backend: str
+    gaps: list[str]
+    policy: Policy
+    limits: Limits
+    accounting: str
+    temp_dir: str
+    cache_dir: str
+
+
+class ApprovalRequest(Struct, frozen=True, kw_only=True):
+    """`answers` are the ones on offer; `covers` says what `session` and `always` would allow."""
+
+    id: str
+    sandbox_id: str
+    process_id: str
+    command: str
+    reason: str
+    needs: list[Need]
+    answers: tuple[str, ...]
+    covers: str = ""
+    warning: str = ""
+    cell: str | None = None
+    expires: float | None = None
+
+
+class ExplainedPart(Struct, frozen=True):
+    text: str
+    capability: str
+    reason: str
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    capability: str
+    parts: list[ExplainedPart]
+    action: Literal["run", "ask", "refuse"]
+    rule: str
+    needs: list[Need]
+    hint: str
+    access: list[str]
+
+
+class Ending(Struct, frozen=True, kw_only=True):
+    """A result, less its output: the frame's data is `stdout_size` bytes of stdout, then stderr.
+
+    `notes` are the `[sandbox]` lines, which are in no stream. `sizes` are the streams' true lengths.
+    """
+
+    exit_code: int
+    outcome: str
+    violations: list[Violation] = []
+    limit: str | None = None
+    usage: Usage = Usage()
+    truncated: bool = False
+    output_path: str | None = None
+    notes: str = ""
+    stdout_size: int = 0
+    sizes: tuple[int, int] = (0, 0)
+
+
+class Chunk(Struct, frozen=True):
+    """The data starts at `offset`, which is past the one asked for if that part was not kept."""
+
+    stream: int
+    offset: int
+    finished: bool = False
+
+
+class Failure(Struct, frozen=True):
+    code: str
+    message: str
+    facts: dict[str, Any] = {}
+
+
+class Request(Struct, tag=True, kw_only=True):
+    ticket: int = 0
+    sandbox: str = ""
+
+
+class Open(Request):
+    """Makes the sandbox, or changes it for later commands. Nothing changes if it fails."""
+
+    setup: Setup
+
+
+class Close(Request):
+    keep_workspace: bool = False
+
+
+class Stop(Request):
+    """Ends the commands and the helpers. Records and grants stay."""
+
+
+class GetInfo(Request):
+    pass
+
+
+class ListProcesses(Request):
+    everywhere: bool = False
+
+
+class ListGrants(Request):
+    pass
+
+
+class AddGrant(Request):
+    """`kind` is `read`, `write`, `host`, `socket` or `secret`."""
+
+    kind: str
+    target: str
+    save: bool = False
+
+
+class Revoke(Request):
+    grant: str
+
+
+class Explain(Request):
+    command: Command
+
+
+class ReadAudit(Request):
+    last: int = 50
+
+
+class ListApprovals(Request):
+    pass
+
+
+class Answer(Request):
+    """`shown` is the request as the client received it; an answer to anything else is refused."""
+
+    shown: ApprovalRequest
+    answer: str
+
+
+class ProcessRequest(Request, kw_only=True):
+    process: str = ""
+
+
+class Start(ProcessRequest):
+    """With `has_input`, the frame's data is all of stdin. `notice` goes first in the result's notes."""
+
+    command: Command
+    has_input: bool = False
+    notice: str = ""
+
+
+class Inspect(ProcessRequest):
+    pass
+
+
+class Snapshot(ProcessRequest):
+    """Replies with an `Ending` for the output so far."""
+
+
+class Read(ProcessRequest):
+    """Waits for output past one of the offsets; None leaves that stream out."""
+
+    offsets: tuple[int | None, int | None]
+    hold: bool = False
+
+
+class Write(ProcessRequest):
+    close: bool = False
+
+
+class Resize(ProcessRequest):
+    size: tuple[int, int]
+
+
+class Signal(ProcessRequest):
+    number: int
+
+
+class Cancel(ProcessRequest):
+    """INT, TERM and KILL over the tree, a moment apart; with `now`, only KILL."""
+
+    now: bool = False
+
+
+Requests = (
+    Open | Close | Stop | GetInfo | ListProcesses | ListGrants | AddGrant | Revoke | Explain | ReadAudit
+    | ListApprovals | Answer | Start | Inspect | Snapshot | Read | Write | Resize | Signal | Cancel
+)  # fmt: skip
+
+
+class Reply(Struct, tag=True):
+    ticket: int
+    value: Any = None
+    failure: Failure | None = None
+
+
+class Event(Struct, tag=True, kw_only=True):
+    sandbox: str = ""
+    process: str = ""
+    time: float = 0.0
+
+
+class Started(Event):
+    pid: int
+
+
+class Returned(Event):
+    """The command's first process is gone, but it left others running."""
+
+    ending: Ending
+
+
+class Ended(Event):
+    ending: Ending
+
+
+class Violated(Event):
+    violation: Violation
+
+
+class Asked(Event):
+    request: ApprovalRequest
+
+
+class Answered(Event):
+    """`answer` can also be `expired`, `withdrawn`, or `covered` by the answer to another request."""
+
+    request: ApprovalRequest
+    answer: str
+
+
+class InputWanted(Event):
+    """A process is waiting to read the command's terminal; `masked` if echo is off."""
+
+    masked: bool
+
+
+Notices = Reply | Started | Returned | Ended | Violated | Asked | Answered | InputWanted
