@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-CHUNK = 64 * 1024
+CHUNK = 256 * 1024
 HANDSHAKE_SECONDS = 60.0
 LINGER_SECONDS = 5.0
 
@@ -61,11 +61,12 @@ class Stream:
             (loop.remove_writer if writing else loop.remove_reader)(descriptor)
 
     async def _read(self) -> bytes:
+        await asyncio.sleep(0)  # Other tasks get a turn even if the peer never pauses.
         while True:
-            # Waiting first gives other tasks a turn even when the peer never pauses.
-            await self.ready(writing=False)
-            with suppress(BlockingIOError):
+            try:
                 return self.socket.recv(CHUNK)
+            except BlockingIOError:
+                await self.ready(writing=False)
 
     async def receive(self) -> bytes:
         """Some bytes, or none once the peer has stopped sending."""

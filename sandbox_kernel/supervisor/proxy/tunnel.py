@@ -8,8 +8,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .streams import CHUNK, Stream, running
+from .streams import Stream, running
 
+_BULK_BYTES = 32 * 1024
 _PIPE_BYTES = 1024 * 1024
 # Pipe buffers count against a per-user quota (64 MiB), past which the user's other pipes are made tiny.
 _MOST_PIPES = 8
@@ -80,7 +81,7 @@ async def _pump(source: Stream, sink: Stream, ended: asyncio.Event, other_ended:
         while data := await source.receive():
             with _writing():
                 await sink.send(data)
-            if len(data) == CHUNK and not (source.encrypted or sink.encrypted):
+            if len(data) >= _BULK_BYTES and not (source.encrypted or sink.encrypted):
                 await _splice_backlog(source, sink)
         with _writing():
             await sink.send_eof()
