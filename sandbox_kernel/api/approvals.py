@@ -26,12 +26,10 @@ class Pending:
     client: Client
     closed: Future[str] = field(default_factory=Future)
 
-    def answer(self, answer: object) -> None:
-        valid = isinstance(answer, str) and answer in (*self.request.answers, "session", "always")
+    def answer(self, answer: object, folder: str | None = None) -> None:
+        text = answer if isinstance(answer, str) else "deny"
         if not self.closed.done():
-            self.client.send(
-                Answer(self.request, str(answer) if valid else "deny", sandbox=self.request.sandbox_id)
-            )
+            self.client.send(Answer(self.request, text, folder, sandbox=self.request.sandbox_id))
 
 
 # Every open request of this process, by id.

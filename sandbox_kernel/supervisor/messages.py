@@ -126,7 +126,10 @@ class SandboxInfo(Struct, frozen=True, kw_only=True):
 
 
 class ApprovalRequest(Struct, frozen=True, kw_only=True):
-    """`answers` are the ones on offer; `covers` says what `session` and `always` would allow."""
+    """`answers` are the ones on offer; `covers` says what `session` and `always` would allow.
+
+    `folders` are wider folders, nearest first, that an answer may put in place of the one it asks to write.
+    """
 
     id: str
     sandbox_id: str
@@ -137,6 +140,7 @@ class ApprovalRequest(Struct, frozen=True, kw_only=True):
     answers: tuple[str, ...]
     covers: str = ""
     warning: str = ""
+    folders: tuple[str, ...] = ()
     cell: str | None = None
     expires: float | None = None
 
@@ -249,6 +253,7 @@ class Answer(Request):
 
     shown: ApprovalRequest
     answer: str
+    folder: str | None = None
 
 
 class ProcessRequest(Request, kw_only=True):

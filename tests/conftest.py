@@ -1,0 +1,48 @@
+import functools
+import os
+import subprocess
+
+import pytest
+
+from support.tools import need, unavailable
+from support.world import World
+
+
+@pytest.fixture
+def world(monkeypatch):
+    """A world whose home and variables are also this process's."""
+    world = World()
+    for name in os.environ.keys() - {"PYTEST_CURRENT_TEST"}:
+        monkeypatch.delenv(name)
+    for name, value in world.env.items():
+        monkeypatch.setenv(name, value)
+    yield world
+    world.remove()
+
+
+@functools.cache
+def _bubblewrap_works():
+    trial = [need("bwrap"), "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "true"]
+    return subprocess.run(trial, capture_output=True).returncode == 0
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def backend(request):
+    if request.param == "bubblewrap" and not _bubblewrap_works():
+        unavailable("bwrap cannot make namespaces here")
+    return request.param
+
+
+@pytest.fixture
+def start_kernel(world):
+    from support.kernel import Kernel
+
+    kernels = []
+
+    def start(**options):
+        kernels.append(Kernel(world, **options))
+        return kernels[-1]
+
+    yield start
+    for kernel in kernels:
+        kernel.close()
