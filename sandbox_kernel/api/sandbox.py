@@ -99,6 +99,15 @@ class Sandbox:
         sandbox._remove_workspace = weakref.finalize(sandbox, scratch.remove)
         return sandbox
 
+    @classmethod
+    def _from_setup(cls, id: str, setup: m.Setup) -> Self:
+        """The notebook's kind: it has no hooks, and its commands get all of this process's variables."""
+        sandbox = cls.__new__(cls)
+        sandbox._env, sandbox._inherit_env, sandbox._remove_workspace = {}, True, None
+        sandbox._hooks = dict.fromkeys(("running", "stopped", "closed"))
+        sandbox._handle = Handle(id, setup, None, sandbox._on_status)
+        return sandbox
+
     def __repr__(self) -> str:
         return f"<Sandbox {self.id} {self.status}: {self.workspace}>"
 
