@@ -1,0 +1,1 @@
+"""The views that are drawn in a notebook, and their plain-text forms."""
