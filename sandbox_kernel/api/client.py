@@ -142,6 +142,12 @@ _shared: Client | None = None
 _shared_lock = threading.Lock()
 
 
+def shared() -> Client | None:
+    """The shared client, if its supervisor is running."""
+    client = _shared
+    return client if client and client.alive else None
+
+
 def join(sandbox_id: str, member: Member) -> Client | None:
     """The shared client, started if need be; None if another open sandbox has this id."""
     global _shared
