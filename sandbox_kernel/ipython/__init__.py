@@ -1,1 +1,39 @@
 """The IPython extension."""
+
+import os
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from .._imports import trusted_imports, workspaces
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+_loaded: "dict[InteractiveShell, ExitStack]" = {}
+
+
+def load(shell: "InteractiveShell") -> None:
+    """Reads no config and starts nothing, so neither can keep the routes from being taken over."""
+    if shell in _loaded:
+        return
+    with trusted_imports():
+        from .hooks import take_over
+        from .notebook import Notebook, kernel_folder
+
+        notebook = Notebook(shell, os.path.realpath(kernel_folder()))
+        workspaces.add(notebook.workspace)
+        undo = _loaded[shell] = ExitStack()
+        undo.callback(notebook.close)
+        take_over(notebook, undo)
+
+        from .live import close_views
+        from .magics import register
+
+        undo.callback(register(notebook))
+        undo.callback(close_views)
+
+
+def unload(shell: "InteractiveShell") -> None:
+    """Also ends the notebook's commands, which nothing could list or stop afterwards."""
+    if undo := _loaded.pop(shell, None):
+        undo.close()

@@ -2,12 +2,14 @@
 
 import os
 import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .._imports import trusted_imports
 from ..api.arguments import read_command
 from ..api.sandbox import Sandbox
 from ..api.setup import build_setup
+from ..policy.display import visible
 from ..policy.errors import SandboxUnavailableError
 from ..policy.model import Limits, Policy
 from ..supervisor.messages import Command, Setup
@@ -18,12 +20,23 @@ if TYPE_CHECKING:
 SANDBOX_ID = "notebook"
 
 
+def kernel_folder() -> str:
+    """The current folder's path, even if the folder has been removed."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        with suppress(OSError):
+            return os.readlink("/proc/self/cwd").removesuffix(" (deleted)")
+        raise
+
+
 def current_folder() -> str:
     try:
         return os.getcwd()
     except FileNotFoundError:
         raise SandboxUnavailableError(
-            "The current folder no longer exists, so nothing was run. Use %cd to move to one that does."
+            f"The current folder, {visible(kernel_folder(), one_line=True)}, has been removed, "
+            "so nothing was run. Move to another with %cd."
         ) from None
 
 
@@ -43,7 +56,8 @@ class Notebook:
         """Made on first use, and again after it was closed. Raises `SandboxError` if the config is broken."""
         with self._lock:
             if self._sandbox is None or self._sandbox.status == "closed":
-                self._sandbox = self._make(self._setup(self.policy, self.limits, self.backend))
+                setup = self._setup(self.policy, self.limits, self.backend)
+                self._sandbox = Sandbox._from_setup(SANDBOX_ID, setup)
             return self._sandbox
 
     def change(
@@ -55,7 +69,7 @@ class Notebook:
             setup = self._setup(*asked)
             sandbox = self._sandbox
             if sandbox is None or sandbox.status == "closed":
-                sandbox = self._make(setup)
+                sandbox = Sandbox._from_setup(SANDBOX_ID, setup)
             sandbox._handle.configure(setup)
             self._sandbox = sandbox
             self.policy, self.limits, self.backend = asked
@@ -71,8 +85,10 @@ class Notebook:
                 self._sandbox.close()
 
     def _setup(self, policy: Policy, limits: Limits, backend: str | None) -> Setup:
+        if not os.path.isdir(self.workspace):
+            raise SandboxUnavailableError(
+                f"The workspace, {visible(self.workspace, one_line=True)}, has been removed. "
+                "Move to another folder with %cd, then run %reload_ext sandbox_kernel."
+            )
         with trusted_imports():
             return build_setup(self.workspace, policy, limits, backend=backend, notebook=True)
-
-    def _make(self, setup: Setup) -> Sandbox:
-        return Sandbox._from_setup(SANDBOX_ID, setup)

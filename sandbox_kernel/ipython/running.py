@@ -1,0 +1,123 @@
+"""One command's life as a cell sees it: start, output, refusal and notes."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+from ..api.job import Job
+from ..api.mailbox import Mailbox
+from ..policy.errors import SandboxDeniedError, SandboxError, SandboxUnavailableError
+from ..supervisor.messages import Cancel, Command, Spill
+from .blocks import show_notes
+from .keyboard import InputBox
+from .live import strip
+from .notebook import Notebook
+
+_NOT_FOUND = 127
+
+
+class ProgramMissingError(SandboxUnavailableError):
+    code = "program-missing"
+
+
+class Output(Protocol):
+    def feed(self, stream: int, data: bytes) -> None: ...
+
+    def refresh(self) -> None:
+        """Shows now what it would show soon."""
+
+    def settle(self, *, final: bool) -> None:
+        """The cell moves on; unless `final`, background jobs may write more."""
+
+    def note(self, text: str) -> None: ...
+
+
+class Run:
+    job: Job
+
+    def __init__(self, notebook: Notebook, command: Command) -> None:
+        self.notebook = notebook
+        self._command = command
+        self._handle = notebook.sandbox()._handle
+        self.output_limit = self._handle.setup.storage.output_limit
+        # None until the cell has shown its notes; later ones are then ours to show.
+        self._shown_notes: str | None = None
+
+    @property
+    def exit_code(self) -> int:
+        assert self.job.ending is not None
+        return self.job.ending.exit_code
+
+    def output_path(self) -> str | None:
+        """A file with the whole output, if one can be written."""
+        if self.job.ending and self.job.ending.output_path:
+            return self.job.ending.output_path
+        with suppress(SandboxError):
+            if path := self.job.send(Spill()).result()[0]:
+                return str(path)
+        return None
+
+    def start(self) -> None:
+        """Returns once the command runs. Its output stays with the supervisor."""
+        self.job = self._handle.launch(self._command, self._stdin())
+        self.job.attend(self.job.has_started)
+        self._check_started()
+
+    def show_in(self, output: Output) -> None:
+        """Returns when the first process has exited, and asks for input meanwhile."""
+        box = InputBox(self.notebook.shell, lambda: self.job, output.refresh)
+        self.follow(output, Mailbox(), box.wanted)
+        self.conclude(output)
+
+    def follow(self, output: Output, mailbox: Mailbox, on_input: Callable[[bool], object] | None) -> None:
+        job = self.job = self._handle.launch(
+            self._command,
+            self._stdin(),
+            mailbox=mailbox,
+            on_output=output.feed,
+            on_end=lambda: self._ended(output),
+            on_input=on_input,
+        )
+        try:
+            with strip(self.notebook, job):
+                job.finish()
+        except BaseException:
+            # The interrupt may have come before the job was waited for.
+            job.send(Cancel(now=True))
+            mailbox.release()
+            self._show_rest(output)
+            raise
+
+    def conclude(self, output: Output) -> None:
+        self._check_started()
+        self._show_rest(output)
+
+    def _show_rest(self, output: Output) -> None:
+        output.settle(final=self.job.ended.is_set())
+        ending = self.job.ending
+        self._shown_notes = ending.notes if ending else ""
+        if self._shown_notes and self.job.pid is not None:
+            show_notes(self.notebook, self.job)
+
+    def _ended(self, output: Output) -> None:
+        output.settle(final=True)
+        if self._shown_notes is None or self.job.ending is None:
+            return
+        shown = self._shown_notes.splitlines()
+        if late := [line for line in self.job.ending.notes.splitlines() if line not in shown]:
+            output.note("\n".join(late) + "\n")
+
+    def _stdin(self) -> bytes | None:
+        return None if self._command.script is None else self._command.script.encode()
+
+    def _check_started(self) -> None:
+        result, ending = self.job.result, self.job.ending
+        if self.job.pid is not None or result is None or ending is None:
+            return
+        message = ending.notes.strip() or "The command was stopped before it started."
+        if ending.outcome == "runner-failure":
+            raise (ProgramMissingError if ending.exit_code == _NOT_FOUND else SandboxUnavailableError)(
+                message
+            )
+        operation, target = next(((v.operation, v.target) for v in ending.violations), ("", ""))
+        raise SandboxDeniedError(message, operation=operation, target=target, result=result)
