@@ -162,6 +162,10 @@ class NotebookPage:
             source,
         )
 
+    def write(self, index, source):
+        cell = f"{_PANEL}.content.model.cells.get(index)"
+        self.page.evaluate(f"([index, source]) => {cell}.sharedModel.setSource(source)", [index, source])
+
     def select(self, index):
         self.page.evaluate(f"index => {{ {_PANEL}.content.activeCellIndex = index; }}", index)
 
@@ -177,7 +181,7 @@ class NotebookPage:
         )
 
     def is_busy(self, index):
-        return not self.page.evaluate("index => window.cellsDone[index]", index)
+        return self.page.evaluate("index => window.cellsDone?.[index] === false", index)
 
     def wait(self, index):
         """Waits for a started cell to end, and returns its output."""

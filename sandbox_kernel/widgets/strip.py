@@ -1,0 +1,31 @@
+"""The slim line under a running command: time, CPU, memory and Stop."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from ..api.job import Job
+from ..policy.errors import SandboxError
+from ..supervisor import messages as m
+from . import overview
+from .live_view import LiveView, bundle
+
+
+class StripView(LiveView):
+    _esm = bundle("live.js", "strip.js")
+    _css = bundle("live.css", "strip.css")
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        super().__init__()
+
+    def frame(self, unfolded: set[str], fresh: bool) -> dict[str, Any]:
+        with suppress(SandboxError, TimeoutError):
+            value, _ = self._job.send(m.Inspect()).result(overview.PATIENCE)
+            return {"row": overview.row(msgspec.convert(value, m.ProcessInfo))}
+        return {"row": None}
+
+    def act(self, content: dict[str, Any]) -> None:
+        if content.get("type") == "stop":
+            self._job.send(m.Cancel())
