@@ -1,0 +1,117 @@
+"""The table of `%sandbox` commands, their help, and the way from a line to one of them."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ...policy.errors import suggestion
+from ..notebook import Notebook
+from . import access, jobs, reports, settings, status
+from .words import mistake, split_words
+
+HELP_FLAGS = ("--help", "-h")
+
+
+class Subcommand(NamedTuple):
+    """It takes from `fewest` to `most` words; None is any number."""
+
+    run: Callable[[Notebook, Sequence[str]], None]
+    usage: str
+    fewest: int
+    most: int | None
+    summary: str
+    details: str = ""
+
+
+_KEYS = """\
+  mode       read-only, workspace-write, danger-full-access
+  network    deny, loopback, allow-all
+  preset     strict, standard
+  wall_time  a duration, such as 90s or 5m
+  cpu_time   a duration
+  memory     a size, such as 512M or 2G
+  processes  a number"""
+_SET = f"""\
+{_KEYS}
+  backend    auto, bubblewrap, landlock, ...
+`none` clears a limit. If one setting is refused, none changes."""
+_ALLOW = """\
+  write PATH   write to a file or folder
+  read PATH    read a hidden file or folder
+  host NAME    connect to example.com, *.example.com, localhost:5432, or a tool's hosts (github)
+  socket PATH  connect to a Unix socket
+  secret NAME  read a hidden login
+  run WORDS    run commands that start with these words, with no prompt and still confined
+It lasts until restart; with --save, for good in this workspace.
+Quote as in a shell. {name} and $name are not expanded."""
+_ANSWER = """\
+ANSWER is one that the request offers, such as once, session, always or deny.
+FOLDER is the number of a wider folder that it offers."""
+
+CELL_HELP = f"""\
+usage: %%sandbox [KEY=VALUE ...]
+Run the cell with bash, under settings that are narrower than the notebook's. Wider ones are refused.
+{_KEYS}"""
+
+SUBCOMMANDS = {
+    "status": Subcommand(status.status, "", 0, 0, "Show the backend, the policy and the gaps (the default)"),
+    "set": Subcommand(settings.set_settings, "KEY=VALUE ...", 1, None, "Change the policy or limits", _SET),
+    "allow": Subcommand(access.allow, "KIND TARGET [--save]", 1, None, "Give commands more access", _ALLOW),
+    "deny": Subcommand(access.deny, "PATH", 1, 1, "Hide a file or folder from later commands"),
+    "grants": Subcommand(access.grants, "", 0, 0, "List what has been allowed and denied"),
+    "revoke": Subcommand(access.revoke, "ID", 1, 1, "Take back one of those"),
+    "explain": Subcommand(reports.explain, "COMMAND", 1, 1, "Say what would happen and why; nothing runs"),
+    "ps": Subcommand(jobs.ps, "", 0, 0, "List the running and recent commands"),
+    "top": Subcommand(jobs.top, "", 0, 0, "Show them live, with CPU and memory"),
+    "logs": Subcommand(jobs.logs, "ID", 1, 1, "Show a command's output so far"),
+    "wait": Subcommand(jobs.wait, "ID", 1, 1, "Wait for a command to end"),
+    "kill": Subcommand(jobs.kill, "ID [SIGNAL]", 1, 2, "End or signal a command and all that it started"),
+    "requests": Subcommand(jobs.requests, "", 0, 0, "List the approvals that wait for an answer"),
+    "answer": Subcommand(jobs.answer, "ID ANSWER [FOLDER]", 2, None, "Answer one of those", _ANSWER),
+    "audit": Subcommand(reports.audit, "[N]", 0, 1, "Show this workspace's last N audit records (20)"),
+    "doctor": Subcommand(reports.doctor, "", 0, 0, "Check what this host can enforce"),
+}  # fmt: skip
+
+
+def _usage(name: str) -> str:
+    return f"%sandbox {name} {SUBCOMMANDS[name].usage}".rstrip()
+
+
+def overview() -> str:
+    rows = [f"  {_usage(name):<37}{subcommand.summary}" for name, subcommand in SUBCOMMANDS.items()]
+    cell = f"  {'%%sandbox [KEY=VALUE ...]':<37}Run a bash cell under narrower settings"
+    return "\n".join(["Inspect and change the notebook's sandbox.", *rows, cell, "Each takes --help."])
+
+
+def run_line(notebook: Notebook, line: str) -> None:
+    name, *rest = ["status"] if line.strip()[:1] in ("", "#") else line.split(maxsplit=1)
+    if name in (*HELP_FLAGS, "help"):
+        if not rest:
+            print(overview())
+            return
+        name, rest = rest[0].strip(), ["--help"]
+    if name not in SUBCOMMANDS:
+        advice = f" Did you mean %sandbox set {name}?" if "=" in name else suggestion(name, SUBCOMMANDS)
+        raise mistake(f"%sandbox has no command {name!r}.{advice} %sandbox --help lists them.")
+    subcommand = SUBCOMMANDS[name]
+    words = rest if name == "explain" else split_words("".join(rest))
+    # After `allow run PROGRAM`, a flag is that program's.
+    own = words[:2] if (name, *words[:1]) == ("allow", "run") else words
+    if any(word.strip() in HELP_FLAGS for word in own):
+        print(f"usage: {_usage(name)}\n{subcommand.summary}.\n{subcommand.details}".rstrip())
+    elif len(words) < subcommand.fewest:
+        raise mistake(f"Something is missing. Usage: {_usage(name)}. Add --help for more.")
+    elif subcommand.most is not None and len(words) > subcommand.most:
+        raise mistake(f"{words[subcommand.most]!r} is one word too many. Usage: {_usage(name)}")
+    else:
+        subcommand.run(notebook, words)
+
+
+def run_cell(notebook: Notebook, line: str, script: str) -> None:
+    from ..scripts import run_bash_cell
+
+    words = split_words(line)
+    if any(word in HELP_FLAGS for word in words):
+        print(CELL_HELP)
+        return
+    policy, limits = settings.cell_settings(words)
+    run_bash_cell(notebook, script, policy=policy, limits=limits)

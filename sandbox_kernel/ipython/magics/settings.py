@@ -1,0 +1,74 @@
+"""`%sandbox set`, and the settings of a `%%sandbox` cell."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from ...backends import BACKEND_NAMES
+from ...policy.errors import one_of, suggestion
+from ...policy.model import SCALES, Limits, Policy
+from ...policy.narrowing import format_limit, limit_values
+from ..notebook import Notebook
+from .words import mistake
+
+POLICY_KEYS = ("mode", "network", "preset")
+LIMIT_KEYS = tuple(field.name for field in fields(Limits))
+CELL_KEYS = (*POLICY_KEYS, *LIMIT_KEYS)
+SET_KEYS = (*POLICY_KEYS, "backend", *LIMIT_KEYS)
+CHOICES = (
+    {key: SCALES[key] for key in POLICY_KEYS}
+    | {"backend": BACKEND_NAMES}
+    | dict.fromkeys(LIMIT_KEYS, ("none",))
+)
+_EXAMPLES = "mode=read-only or memory=2G"
+
+
+def _pairs(words: Sequence[str], keys: Sequence[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not (key and equals and value):
+            meant = [f"{name}={word}" for name in keys if name in POLICY_KEYS and word in CHOICES[name]]
+            advice = f"Did you mean {meant[0]}?" if meant else f"Write it with no spaces, as {_EXAMPLES}."
+            raise mistake(f"{word!r} is not KEY=VALUE. {advice}")
+        if key not in keys:
+            near = " Did you mean 'wall_time'?" if key == "timeout" else suggestion(key, keys)
+            raise mistake(f"{key!r} cannot be set here.{near} Valid keys: {', '.join(keys)}.")
+        if key in pairs:
+            raise mistake(f"{key} is given twice. Keep one.")
+        pairs[key] = value
+    return pairs
+
+
+def _applied(pairs: dict[str, str], policy: Policy, limits: Limits) -> tuple[Policy, Limits]:
+    scales: dict[str, Any] = {key: pairs[key] for key in POLICY_KEYS if key in pairs}
+    amounts = {
+        key: None if pairs[key].lower() == "none" else pairs[key] for key in LIMIT_KEYS if key in pairs
+    }
+    return replace(policy, **scales), replace(limits, **amounts)
+
+
+def cell_settings(words: Sequence[str]) -> tuple[Policy, Limits]:
+    pairs = _pairs(words, CELL_KEYS)
+    for key in LIMIT_KEYS:
+        if pairs.get(key, "").lower() == "none":
+            raise mistake(f"A cell can only narrow, so it cannot lift {key}. Use %sandbox set {key}=none.")
+    return _applied(pairs, Policy(), Limits())
+
+
+def set_settings(notebook: Notebook, words: Sequence[str]) -> None:
+    pairs = _pairs(words, SET_KEYS)
+    policy, limits = _applied(pairs, notebook.policy, notebook.limits)
+    backend = one_of("backend", pairs["backend"], BACKEND_NAMES) if "backend" in pairs else None
+    notebook.change(policy=policy, limits=limits, backend=backend)
+
+    in_force = limit_values(notebook.sandbox()._handle.setup.limits)
+    shown = []
+    for key, value in pairs.items():
+        if key in LIMIT_KEYS:
+            fell_back = getattr(limits, key) is None
+            value = (
+                format_limit(key, in_force[key]) + " (the default)" * fell_back if key in in_force else "none"
+            )
+        shown.append(f"{key}={value}")
+    print(f"Later commands run with {', '.join(shown)}.")

@@ -1,0 +1,43 @@
+"""The card that asks for an approval."""
+
+import time
+
+import traitlets
+
+from ..policy.display import visible
+from ..supervisor.messages import ApprovalRequest
+from . import phrases
+from .card import Card, source
+
+
+class ApprovalCard(Card):
+    """A click types its answer into the cell's input box that has this `prompt`, else sends it as `line`."""
+
+    _esm = source("approval.js")
+    _css = source("cards.css")
+    content = traitlets.Dict().tag(sync=True)
+    # The browser's clock may differ from the kernel's, so a view counts from when it got this.
+    seconds_left = traitlets.Float(None, allow_none=True).tag(sync=True)
+
+    def __init__(self, request: ApprovalRequest, prompt: str | None) -> None:
+        lasting = phrases.lasting_labels(request)
+        content = {
+            "prompt": prompt,
+            "command": visible(request.command).rstrip("\n"),
+            "needs": [
+                dict(zip(("verb", "target"), phrases.need_parts(need, request.command), strict=True))
+                | {"kind": need.kind}
+                for need in request.needs
+            ],
+            "reason": visible(request.reason, one_line=True),
+            "warning": visible(request.warning, one_line=True),
+            "lasting": lasting,
+            "covers": visible(request.covers, one_line=True) if lasting else "",
+            "folders": [phrases.short_path(folder) for folder in request.folders],
+            "answers": [
+                {"word": word, "label": phrases.ANSWER_LABELS[word], "meaning": phrases.ANSWER_MEANINGS[word]}
+                for word in phrases.offered(request)
+            ],
+        }
+        left = None if request.expires is None else request.expires - time.time()
+        super().__init__(content=content, seconds_left=left)

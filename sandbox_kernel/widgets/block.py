@@ -1,0 +1,26 @@
+"""The notice of a block, with a button that allows it for next time."""
+
+from collections.abc import Sequence
+
+import traitlets
+
+from ..policy.grants import Need
+from . import phrases
+from .card import Card, source
+
+
+class BlockNotice(Card):
+    """Never displayed itself: it draws into an empty element, which is all that a saved notebook keeps."""
+
+    _esm = source("block.js")
+    _css = source("cards.css")
+    slot = traitlets.Unicode().tag(sync=True)
+    needs = traitlets.List[list[str]]().tag(sync=True)
+    allowed = traitlets.Bool(False).tag(sync=True)
+    result = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, slot: str, needs: Sequence[Need]) -> None:
+        super().__init__(slot=slot, needs=[list(phrases.need_parts(need)) for need in needs])
+
+    def slot_bundle(self) -> dict[str, str]:
+        return {"text/html": f'<div class="{self.slot}"></div>', "text/plain": ""}
