@@ -4,7 +4,8 @@ from playwright.sync_api import sync_playwright
 from support.browser import Lab, launch_chromium
 
 
-@pytest.fixture(scope="session")
+# Not for the whole run: while Playwright is open, its event loop makes `asyncio.run` fail on this thread.
+@pytest.fixture(scope="package")
 def browser():
     with sync_playwright() as playwright:
         browser = launch_chromium(playwright)
@@ -12,7 +13,7 @@ def browser():
         browser.close()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def lab(browser):
     # A base URL like JupyterHub's, so that nothing comes to depend on being at the root.
     lab = Lab(browser, base_url="/user/test/")
