@@ -29,6 +29,10 @@ const COLUMNS = [
   { name: "memory", title: "Memory", first: -1, value: (row) => row.memory },
 ];
 
+// Rows join the page this many at a time, as the table is scrolled, so a long list costs little to redraw.
+const PAGE = 50;
+const AIM_MS = 3000;
+
 /** @param {{model: import("./live.js").Model, el: HTMLElement}} context */
 function render({ model, el }) {
   /** @type {Map<string, ReturnType<typeof commandRow>>} */
@@ -36,6 +40,8 @@ function render({ model, el }) {
   /** @type {(typeof COLUMNS)[number] | null} */
   let sortedBy = null;
   let direction = 1;
+  let room = PAGE;
+  let pointerMoved = -AIM_MS;
 
   const headers = COLUMNS.map((column) => {
     const sort = () => {
@@ -77,12 +83,22 @@ function render({ model, el }) {
     const focused = table.querySelector(":focus");
     /** @type {Element} */
     let previous = head;
-    for (const { element } of sorted) {
+    for (const { element } of sorted.slice(room)) element.remove();
+    for (const { element } of sorted.slice(0, room)) {
       if (previous.nextElementSibling !== element) previous.after(element);
       previous = element;
     }
     if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
   }
+
+  table.addEventListener("pointermove", () => (pointerMoved = performance.now()));
+  table.addEventListener("scroll", () => {
+    const nearEnd = table.scrollTop + 2 * table.clientHeight > table.scrollHeight;
+    if (table.scrollTop === 0) room = PAGE;
+    else if (nearEnd && room < entries.size) room += PAGE;
+    else return;
+    arrange();
+  });
 
   /** @param {string} key */
   function forget(key) {
@@ -102,8 +118,9 @@ function render({ model, el }) {
       entries.set(key, entry);
       entry.draw(row);
     }
-    // Rows hold still while the pointer is on a Stop button, so that the click ends the right command.
-    if (!table.querySelector(".skl-stop:hover")) arrange();
+    // Rows hold still while someone aims at a Stop button, so that the click ends the right command.
+    const aiming = performance.now() - pointerMoved < AIM_MS && table.querySelector(".skl-action:hover");
+    if (!aiming) arrange();
     for (const [key, details] of Object.entries(frame.details)) entries.get(key)?.drawDetails(details);
 
     const running = [...entries.values()].map(({ row }) => row).filter((row) => row.running);
