@@ -122,8 +122,8 @@ class _Strip:
         self._job = None
         self._open_line.close()
         if self._display:
-            # An output cannot be taken back, only emptied.
-            self._display.update({})
+            # An output cannot be taken back, only emptied. nbconvert warns of one with no type.
+            self._display.update({"text/plain": ""})
         if self._view:
             self._view.close()
 
