@@ -13,6 +13,7 @@ from typing import TypeVar
 
 import msgspec
 
+from ..backends.linux.procfs import status_field
 from ..policy.errors import PolicyError, SandboxError
 from ..supervisor import messages as m
 from . import ambient, approvals, client
@@ -38,6 +39,11 @@ def command_text(command: m.Command) -> str:
     if command.script is not None:
         return command.script
     return command.command if isinstance(command.command, str) else shlex.join(command.command)
+
+
+def _umask() -> int:
+    # os.umask can only be read by changing it, which other threads would notice.
+    return int(status_field(os.getpid(), b"Umask")[0], 8)
 
 
 class Handle:
@@ -143,7 +149,7 @@ class Handle:
         job = Job(link, self.id, str(next(_job_ids)), command_text(command), mailbox or Mailbox())
         job.on_input = on_input
         cell = command.cell or (ambient.current_cell() if ambient.current_cell else None)
-        command = msgspec.structs.replace(command, cell=cell, followed=on_output is not None)
+        command = msgspec.structs.replace(command, cell=cell, umask=_umask(), followed=bool(on_output))
         self._running[job.id] = self._known[job.id] = job
         request = m.Start(command=command, has_input=stdin is not None, notice=_RESTARTED * self._restarted)
         try:
@@ -153,7 +159,7 @@ class Handle:
             raise
         self._restarted = False
         if on_output:
-            job.follower = Follower(job, job.mailbox, on_output, on_end)
+            job.follower = Follower(job, job.mailbox, on_output, on_end, hold=True)
         return job
 
     def _accepted(self, job: Job, reply: Future[Response]) -> None:

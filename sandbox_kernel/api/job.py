@@ -41,15 +41,22 @@ class Follower:
     """Pulls a command's output a chunk at a time, so that a slow reader costs no memory."""
 
     def __init__(
-        self, job: "Job", mailbox: Mailbox, on_output: OutputCallback, on_end: Callable[[], object] | None
+        self,
+        job: "Job",
+        mailbox: Mailbox,
+        on_output: OutputCallback,
+        on_end: Callable[[], object] | None,
+        *,
+        hold: bool = False,
     ) -> None:
+        self._hold = hold
         self._job, self._mailbox, self._on_output, self._on_end = job, mailbox, on_output, on_end
         self.offsets = [0, 0]
         self.finished = False
         self._pull()
 
     def _pull(self) -> None:
-        reply = self._job.send(m.Read(offsets=(self.offsets[0], self.offsets[1])))
+        reply = self._job.send(m.Read(offsets=(self.offsets[0], self.offsets[1]), hold=self._hold))
         reply.add_done_callback(lambda _: self._mailbox.post(lambda: self._take(reply)))
 
     def _take(self, reply: Future[Response]) -> None:

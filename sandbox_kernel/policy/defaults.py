@@ -60,7 +60,7 @@ _HARMLESS_WRITE = re.compile(
     r"|/(\.cache/|var/cache/|\.)fontconfig(/|$)|/fonts(/.*)?/\.uuid[\w.-]*$"
     r"|/(\.cache/|\.config/|\.)matplotlib(/|$)"
     r"|/\.cache/(mesa_shader_cache\w*|jedi|parso|dconf)(/|$)"
-    r"|/\.(config/(procps|go/telemetry)|local/state/lesshst\w*)(/|$)"
+    r"|/\.conda(/environments\.txt)?$|/\.(config/(procps|go/telemetry)|local/state/lesshst\w*)(/|$)"
 )
 
 

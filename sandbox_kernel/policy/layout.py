@@ -32,6 +32,7 @@ class Site:
     workspace: str
     homes: tuple[str, ...]
     temp: str
+    output: str
     cache: str
     shared_temps: tuple[str, ...] = ()
     shares_temp: bool = False
@@ -69,7 +70,7 @@ def _defaults(policy: Policy, site: Site) -> Layer:
     open_host = policy.baseline == "read"
     rules = {"/": Rule(READ if open_host else DENY, "baseline"), "/dev": Rule(DENY, "device")}
     if not open_host:
-        rules |= _each(site.system, READ, "baseline")
+        rules |= _each([*site.system, site.output], READ, "baseline")
     if site.shares_temp:
         rules |= _each(site.shared_temps, WRITE, "temp")
     elif open_host:
@@ -111,7 +112,7 @@ def _narrowing(policy: Policy, narrower: Policy, site: Site) -> dict[str, Layer]
         else:
             top = _only([], site)
     if narrower.baseline not in (None, policy.baseline):
-        kept = [site.workspace, site.cache, *site.git_folders, *site.system]
+        kept = [site.workspace, site.cache, site.output, *site.git_folders, *site.system]
         kept += site.shared_temps if site.shares_temp else ()
         caps["baseline"] = Layer(
             {"/": Rule(DENY, "cap")} | _each(kept, WRITE, "cap") | _scratch(site) | reopened

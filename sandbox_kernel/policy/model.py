@@ -76,7 +76,9 @@ def _table(
 def _switch(field: str, value: object) -> bool:
     if not isinstance(value, bool):
         valid = ("True", "False")
-        raise PolicyError(f"{field} cannot be {value!r}. Valid values: True, False.", field=field, valid=valid)
+        raise PolicyError(
+            f"{field} cannot be {value!r}. Valid values: True, False.", field=field, valid=valid
+        )
     return value
 
 

@@ -132,6 +132,13 @@ class FileRules:
                     break
         return verdict
 
+    def leads_to_grant(self, folder: str) -> bool:
+        """Whether the folder has to be made on the way to a path that was granted for writing."""
+        granted = (path for path, access in self.grants.items() if access == WRITE and within(path, folder))
+        return self.check(folder, WRITE).action == "ask" and any(
+            self.check(p, WRITE).allowed for p in granted
+        )
+
     def carved(self, want: int) -> dict[str, str]:
         """Each folder that has something beneath it without this access, and one such path."""
         blocked = [point for point in sorted(self.points) if not self.check(point, want).allowed]

@@ -14,6 +14,12 @@ MAX_MESSAGE = 32 * 2**20
 MAX_DATA = 2**30
 
 
+class Ticketed(msgspec.Struct):
+    """All that is needed to tell the sender of a bad request what was wrong."""
+
+    ticket: int
+
+
 class ProtocolError(SandboxError):
     code = "protocol"
 

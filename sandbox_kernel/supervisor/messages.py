@@ -73,6 +73,7 @@ class Command(Struct, frozen=True, kw_only=True):
     policy: Policy | None = None
     limits: Limits | None = None
     cell: str | None = None
+    umask: int = 0o022
     # The client reads all the output, so pause the command rather than drop any.
     followed: bool = False
 
@@ -175,6 +176,7 @@ class Ending(Struct, frozen=True, kw_only=True):
     truncated: bool = False
     output_path: str | None = None
     notes: str = ""
+    remedies: list[Need] = []
     stdout_size: int = 0
     sizes: tuple[int, int] = (0, 0)
 
@@ -276,6 +278,16 @@ class Snapshot(ProcessRequest):
     """Replies with an `Ending` for the output so far."""
 
 
+class Spill(ProcessRequest):
+    """Starts the spill file now, and replies with its path; None if it cannot be written."""
+
+
+class Tail(ProcessRequest):
+    """The reply's data is the last bytes of both streams, in the order in which they came."""
+
+    size: int = 2048
+
+
 class Read(ProcessRequest):
     """Waits for output past one of the offsets; None leaves that stream out."""
 
@@ -303,7 +315,7 @@ class Cancel(ProcessRequest):
 
 Requests = (
     Open | Close | Stop | GetInfo | ListProcesses | ListGrants | AddGrant | Revoke | Explain | ReadAudit
-    | ListApprovals | Answer | Start | Inspect | Snapshot | Read | Write | Resize | Signal | Cancel
+    | ListApprovals | Answer | Start | Inspect | Snapshot | Spill | Tail | Read | Write | Resize | Signal | Cancel
 )  # fmt: skip
 
 

@@ -7,9 +7,9 @@ import pytest
 from jupyter_client import BlockingKernelClient
 from jupyter_client.connect import write_connection_file
 
-from sandbox_kernel.cli import autoload
-from sandbox_kernel.cli.autoload import disable, enable, enabled_scopes
 from sandbox_kernel.policy.errors import PolicyError
+from sandbox_kernel.settings import autoload
+from sandbox_kernel.settings.autoload import disable, enable, enabled_scopes
 
 # Points IPython's environment and system folders at the test's own.
 REDIRECT = """

@@ -1,0 +1,70 @@
+"""Tries each backend for real, and reports what works here and how to mend what does not."""
+
+import platform
+from dataclasses import dataclass, field
+
+from ..backends import AUTOMATIC
+from ..policy.errors import SandboxError, SandboxUnavailableError
+from ..settings.autoload import enabled_scopes
+from .sandbox import Sandbox
+
+
+@dataclass(frozen=True)
+class BackendReport:
+    name: str
+    works: bool
+    problem: str = ""
+    gaps: list[str] = field(default_factory=list)
+    accounting: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    """`backend` is the one that `auto` would take; `enabled` are the scopes that load the extension."""
+
+    ok: bool
+    backend: str | None
+    backends: list[BackendReport]
+    enabled: list[str]
+    system: str
+
+
+def _try(name: str) -> BackendReport:
+    try:
+        with Sandbox.temporary(backend=name) as sandbox:
+            info = sandbox.info()
+    except SandboxError as error:
+        tried = error.tried if isinstance(error, SandboxUnavailableError) else {}
+        return BackendReport(name, works=False, problem=tried.get(name, str(error)))
+    return BackendReport(name, works=True, gaps=info.gaps, accounting=info.accounting)
+
+
+def examine() -> Report:
+    backends = [_try(name) for name in AUTOMATIC]
+    chosen = next((backend.name for backend in backends if backend.works), None)
+    system = (
+        f"{platform.system()} {platform.release()} {platform.machine()}, Python {platform.python_version()}"
+    )
+    return Report(chosen is not None, chosen, backends, enabled_scopes(), system)
+
+
+def render(report: Report) -> str:
+    lines = [report.system, ""]
+    for backend in report.backends:
+        state = (
+            f"works; limits by {backend.accounting}" if backend.works else f"unavailable. {backend.problem}"
+        )
+        lines += [f"{backend.name}: {state}", *(f"  gap {gap}" for gap in backend.gaps)]
+    lines += [
+        "",
+        f"Commands run under {report.backend}."
+        if report.ok
+        else "Nothing can confine commands, so none will run.",
+    ]
+    if report.enabled:
+        lines.append(f"The extension loads in every kernel ({', '.join(report.enabled)}).")
+    else:
+        lines.append(
+            "The extension loads only on %load_ext sandbox_kernel. For every kernel: sandbox-kernel enable"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,88 @@
+"""What the supervisor asks of a backend, and what a backend asks back while a command runs."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..policy.network import NetworkRules
+from ..policy.paths import FileRules
+
+
+class BackendError(Exception):
+    """This backend cannot work here. The message says why, then how to mend it."""
+
+
+class LaunchError(Exception):
+    def __init__(self, message: str, exit_code: int = 126) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+@dataclass(frozen=True)
+class Access:
+    files: FileRules
+    network: NetworkRules
+
+
+@dataclass(frozen=True)
+class Launch:
+    """`stdio` and `cgroup` are descriptors, which the caller still owns afterwards."""
+
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str
+    stdio: tuple[int, int, int]
+    access: Access
+    umask: int = 0o022
+    terminal: bool = False
+    cgroup: int | None = None
+    proxy_port: int | None = None
+
+
+class Watcher(Protocol):
+    """The calling thread of the command stays paused while one of these runs."""
+
+    async def may_write(self, operation: str, path: str) -> dict[str, int] | None:
+        """All the command's path grants, if they now allow this; else None."""
+
+    async def may_use_socket(self, path: str) -> bool: ...
+
+    async def route(self, host: str, port: int, *, ask: bool, record: bool) -> list[str] | None:
+        """The addresses to use in place of `host`; None if it is refused."""
+
+    def refused(self, operation: str, target: str, reason: str) -> None: ...
+
+    def looked_up(self, name: str) -> None: ...
+
+    def using_proxy(self, client_port: int) -> None: ...
+
+    def note(self, text: str) -> None: ...
+
+
+class Tree(Protocol):
+    """A command's processes. `exited` gives the first one's code; `ended` follows the last one."""
+
+    pid: int
+    exited: asyncio.Future[int]
+    ended: asyncio.Future[None]
+    reaped_cpu_time: float
+    reaped_peak_memory: int
+
+    def pids(self) -> list[int]: ...
+
+    def signal(self, number: int) -> None: ...
+
+    async def kill(self) -> None: ...
+
+
+class Enclosure(Protocol):
+    """One sandbox's place on one backend."""
+
+    name: str
+    has_proxy: bool
+
+    def gaps(self, access: Access) -> list[str]: ...
+
+    async def launch(self, launch: Launch, watcher: Watcher) -> Tree: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""The `bubblewrap` and `landlock` backends. They share all but the namespaces."""

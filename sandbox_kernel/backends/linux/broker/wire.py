@@ -1,0 +1,31 @@
+"""File rules on their way from the supervisor to the broker."""
+
+import marshal
+from functools import lru_cache
+from typing import Any
+
+from ....policy.paths import FileRules, Layer, Rule
+
+
+def _plain(layer: Layer) -> tuple[Any, ...]:
+    rules, marks = (
+        {path: tuple(rule) for path, rule in table.items()} for table in (layer.rules, layer.marks)
+    )
+    return rules, marks, layer.dotted
+
+
+def _layer(rules: dict[str, Any], marks: dict[str, Any], dotted: tuple[str, ...]) -> Layer:
+    rules, marks = ({path: Rule(*rule) for path, rule in table.items()} for table in (rules, marks))
+    return Layer(rules, marks, dotted)
+
+
+def pack_rules(files: FileRules) -> bytes:
+    return marshal.dumps(
+        (_plain(files.base), {name: _plain(cap) for name, cap in files.caps.items()}, files.grants)
+    )
+
+
+@lru_cache(maxsize=8)
+def unpack_rules(packed: bytes) -> FileRules:
+    base, caps, grants = marshal.loads(packed)
+    return FileRules(_layer(*base), {name: _layer(*cap) for name, cap in caps.items()}, grants)

@@ -1,0 +1,230 @@
+"""A running pair of helpers, the warden and its fork server, as the supervisor talks to them."""
+
+import asyncio
+import errno
+import itertools
+import os
+import resource
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from ..._boot import helper_argv
+from ..base import BackendError, Launch, LaunchError
+from . import procfs
+from .channel import Channel
+from .tree import ProcessTree
+
+# Read before the supervisor raises its own limit.
+_OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+_STALL_SECONDS = 30
+_CENSUS_SECONDS = 0.015
+# Counting down from a start of our own keeps markers within the hard limit, and apart from other supervisors'.
+_HARD_LIMIT = resource.getrlimit(procfs.MARKER_LIMIT)[1]
+_markers = itertools.count(
+    os.getpid() << 36 if _HARD_LIMIT == resource.RLIM_INFINITY else _HARD_LIMIT - 1, -1
+)
+_wardens: set[int] = set()
+
+
+def _channel() -> tuple[Channel, socket.socket]:
+    ours, theirs = socket.socketpair()
+    ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+    ours.settimeout(_STALL_SECONDS)
+    return Channel(ours), theirs
+
+
+async def _receive(channel: Channel) -> tuple[tuple[Any, ...], list[int]]:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(channel.stream, readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(channel.stream)
+    return channel.receive()
+
+
+def _launch_error(launch: Launch, step: str, code: int | None, reason: str) -> LaunchError:
+    if step == "chdir":
+        return LaunchError(f"The folder {launch.cwd} cannot be entered: {reason}")
+    if step != "exec":
+        return LaunchError(f"The command could not {step}: {reason}")
+    if code == errno.ENOENT:
+        return LaunchError(f"{launch.argv[0]}: command not found", 127)
+    advice = ". Put the text in a file, and run that" if code == errno.E2BIG else ""
+    return LaunchError(f"{launch.argv[0]} cannot be run: {reason}{advice}")
+
+
+class Cell:
+    def __init__(self, on_question: Callable[["Cell", tuple[Any, ...]], None] | None = None) -> None:
+        """Without `on_question`, which gets the broker's messages, there is no broker."""
+        self.trees: dict[int, ProcessTree] = {}
+        self.alive = False
+        self.server_pid = self.inner_server_pid = 0
+        self.proc = -1
+        self._on_question = on_question
+        self._census: tuple[float, dict[int | None, list[int]]] = (0, {})
+        self._closing: asyncio.Task[None] | None = None
+
+    @property
+    def idle(self) -> bool:
+        return not self.trees
+
+    async def start(self, wrapper: list[str], confinement: str) -> None:
+        self._server, server_end = _channel()
+        self._warden, warden_end = _channel()
+        server = helper_argv("backends.linux.forkserver", [], server_end.fileno(), confinement, _OPEN_FILES)
+        role = "broker" if self._on_question else "watch"
+        ends = (warden_end.fileno(), server_end.fileno())
+        complaints, complain = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        with server_end, warden_end, open(complaints, "rb", 0) as said, open(complain, "wb", 0):
+            try:
+                self._process = subprocess.Popen(
+                    helper_argv("backends.linux.warden", [], *ends, complain, role, *wrapper, *server),
+                    pass_fds=(*ends, complain),
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise BackendError(f"Its helper process could not start: {error}.") from error
+            _wardens.add(self._process.pid)
+            server_end.close()
+            self.alive = True
+            try:
+                (_, self.inner_server_pid), (self.proc,) = await _receive(self._server)
+            except BaseException as error:
+                await self.close()
+                if not isinstance(error, EOFError):
+                    raise
+                lines = (said.read() or b"").decode(errors="replace").strip().splitlines()
+                raise BackendError(f"{lines[-1].rstrip('.') if lines else 'Its helper exited'}.") from None
+        self.server_pid = self._server.sender
+        loop = asyncio.get_running_loop()
+        loop.add_reader(self._server.stream, self._hear, self._server)
+        loop.add_reader(self._warden.stream, self._hear, self._warden)
+
+    def _hear(self, channel: Channel) -> None:
+        try:
+            message, _ = channel.receive()
+        except EOFError:
+            self._begin_closing()
+            return
+        if channel is self._warden:
+            assert self._on_question
+            self._on_question(self, message)
+            return
+        _, reaped, ended = message
+        for marker, *accounts in reaped:
+            if tree := self.trees.get(marker):
+                tree.reaped(*accounts)
+        for marker in ended & self.trees.keys():
+            self.trees.pop(marker).end()
+
+    def _send(self, channel: Channel, message: tuple[Any, ...], descriptors: list[int]) -> None:
+        try:
+            channel.send(message, descriptors)
+        except OSError:
+            self._begin_closing()
+
+    def tell_broker(self, *message: object, descriptors: list[int] | None = None) -> None:
+        self._send(self._warden, message, descriptors or [])
+
+    def _roots(self, marker: int, fresh: bool) -> list[int]:
+        # Many commands are sampled at once, so they share one look at the fork server's children.
+        if fresh or time.monotonic() - self._census[0] > _CENSUS_SECONDS or marker not in self._census[1]:
+            groups: dict[int | None, list[int]] = {}
+            for pid in procfs.children(self.server_pid):
+                groups.setdefault(procfs.marker_of(pid), []).append(pid)
+            self._census = (time.monotonic(), groups)
+        return self._census[1].get(marker, [])
+
+    def _doom(self, marker: int) -> None:
+        self._send(self._server, ("kill", marker), [])
+        if self._on_question:
+            self.tell_broker("forget", marker)
+
+    async def spawn(
+        self,
+        launch: Launch,
+        *,
+        ruleset: int | None = None,
+        program: bytes = b"",
+        filter_flags: int = 0,
+        on_listener: Callable[[ProcessTree, int], None] | None = None,
+    ) -> ProcessTree:
+        """Returns once the program has been executed. `on_listener` gets the tree and its listener."""
+        marker = next(_markers)
+        tree = ProcessTree(marker, lambda fresh: self._roots(marker, fresh), lambda: self._doom(marker))
+        spec = {name: getattr(launch, name) for name in ("argv", "env", "cwd", "umask", "terminal")} | {
+            "cgroup": launch.cgroup is not None,
+            "ruleset": ruleset is not None,
+            "filter": program,
+            "filter_flags": filter_flags,
+        }
+        optional = [descriptor for descriptor in (ruleset, launch.cgroup) if descriptor is not None]
+        report, theirs = _channel()
+        self.trees[marker] = tree
+        try:
+            with report.stream:
+                with theirs:
+                    self._send(
+                        self._server, ("spawn", marker, spec), [theirs.fileno(), *launch.stdio, *optional]
+                    )
+                with suppress(EOFError):
+                    while True:
+                        await self._follow_start(report, tree, launch, on_listener)
+            if not tree.pid:
+                raise LaunchError("The sandbox's helper stopped before the command could start")
+        except BaseException:
+            self._doom(marker)
+            self.trees.pop(marker, None)
+            raise
+        return tree
+
+    async def _follow_start(
+        self,
+        report: Channel,
+        tree: ProcessTree,
+        launch: Launch,
+        on_listener: Callable[[ProcessTree, int], None] | None,
+    ) -> None:
+        (step, *details), descriptors = await _receive(report)
+        if step == "failed":
+            raise _launch_error(launch, *details)
+        if step == "holding":
+            tree.terminal_holder = report.sender
+            return
+        tree.pid = report.sender
+        for listener in descriptors:
+            if on_listener:
+                on_listener(tree, listener)
+            os.close(listener)
+
+    def _begin_closing(self) -> "asyncio.Task[None]":
+        if self._closing is None:
+            self.alive = False
+            for channel in (self._server, self._warden):
+                asyncio.get_running_loop().remove_reader(channel.stream)
+                channel.stream.close()
+            self._closing = asyncio.create_task(self._clear_away())
+        return self._closing
+
+    async def _clear_away(self) -> None:
+        """Each helper ends the commands when its channel closes. What is left then falls to this process."""
+        deadline = time.monotonic() + 5
+        while self._process.poll() is None:
+            if time.monotonic() > deadline:
+                self._process.kill()
+            await asyncio.sleep(0.002)
+        _wardens.discard(self._process.pid)
+        procfs.kill_children(spared=_wardens)
+        if self.proc >= 0:
+            os.close(self.proc)
+        while self.trees:
+            self.trees.popitem()[1].end()
+
+    async def close(self) -> None:
+        if self.alive or self._closing:
+            await asyncio.shield(self._begin_closing())

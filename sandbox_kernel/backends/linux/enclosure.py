@@ -1,0 +1,218 @@
+"""Runs one sandbox's commands on Linux, with bubblewrap's namespaces or without."""
+
+import asyncio
+import os
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...policy.paths import WRITE
+from ..base import Access, BackendError, Launch, Tree, Watcher
+from . import bubblewrap, landlock, spares
+from .broker.wire import pack_rules
+from .cell import Cell
+from .features import probe
+from .filters import build_filter
+from .floor import Floor
+from .plan import FloorPlan, Host, find_gaps, plan_filter, plan_floor
+from .tree import ProcessTree
+
+_KEPT_PLANS = 4
+
+
+@dataclass(frozen=True)
+class _Watched:
+    watcher: Watcher
+    floor: Floor | None
+
+
+@dataclass
+class _Prepared:
+    """What was worked out for one access, kept because the next command most likely has the same."""
+
+    access: Access
+    plan: FloorPlan
+    rules: bytes
+    read_only: list[str]
+    floor: Floor | None = None
+    cell: Cell | None = None
+
+
+class LinuxEnclosure:
+    def __init__(self, name: str, *, thorough: bool, spare_folder: str) -> None:
+        self.name = name
+        self._thorough, self._spare_folder = thorough, spare_folder
+        self._cells: dict[tuple[str, ...], Cell] = {}
+        self._prepared: list[_Prepared] = []
+        self._watched: dict[int, _Watched] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._starting = asyncio.Lock()
+        self._swapping = asyncio.Lock()
+
+    @cached_property
+    def _host(self) -> Host:
+        features = probe()
+        if self.name == "landlock" and not features.landlock_abi:
+            raise BackendError(features.no_landlock_reason)
+        return Host(features, namespaces=self.name == "bubblewrap", thorough=self._thorough)
+
+    @property
+    def has_proxy(self) -> bool:
+        return self._host.features.broker
+
+    def gaps(self, access: Access) -> list[str]:
+        return find_gaps(access, self._host)
+
+    async def _cell_for(self, access: Access) -> Cell:
+        """One cell serves all commands, unless the policy is in its mounts."""
+        host, view = self._host, []
+        if host.mounts_guard_files:
+            package = __file__.rsplit("/", 3)[0]
+            helpers = [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix, package)]
+            view = bubblewrap.mounts(access.files, helpers)
+        async with self._starting:
+            if (cell := self._cells.get(tuple(view))) and cell.alive:
+                return cell
+            for key in [key for key, old in self._cells.items() if old.idle]:
+                await self._cells.pop(key).close()
+            wrapper = []
+            if host.namespaces:
+                bwrap = bubblewrap.find_bwrap(access.files)
+                wrapper = bubblewrap.command_line(bwrap, view or bubblewrap.masks(access.files))
+            cell = Cell(self._on_question if host.features.broker else None)
+            try:
+                await cell.start(wrapper, "scoped" if host.abi >= landlock.ABI_SCOPES else "unscoped")
+            except BackendError as error:
+                raise BackendError(f"{error} {bubblewrap.REMEDY}" if wrapper else str(error)) from None
+            if host.features.broker:
+                cell.tell_broker("host", cell.server_pid, host.namespaces, host.abi)
+            self._cells[tuple(view)] = cell
+            return cell
+
+    def _prepare(self, access: Access, cell: Cell) -> _Prepared:
+        prepared = next((entry for entry in self._prepared if entry.access == access), None)
+        if prepared is None:
+            plan = plan_floor(access, self._host)
+            files, reading = access.files, plan.regions[0]
+            fixed = (
+                point for point in files.points - reading.split - reading.skipped if os.path.isdir(point)
+            )
+            read_only = [f"{p}/" for p in fixed if p != "/proc" and not files.check(p, WRITE).allowed]
+            prepared = _Prepared(access, plan, pack_rules(files), read_only)
+            self._prepared = [prepared, *self._prepared[: _KEPT_PLANS - 1]]
+        floor = prepared.floor
+        if self._host.abi and not (floor and prepared.cell is cell and floor.is_current()):
+            blanks = floor.spares if floor else []
+            if prepared.plan.trap_reads:
+                blanks = spares.for_programs(blanks, prepared.plan.growing, self._spare_folder)
+            elif self._host.features.broker:
+                blanks = spares.for_entries(blanks, self._spare_folder)
+            prepared.floor, prepared.cell = Floor(prepared.plan, cell.proc, blanks), cell
+        return prepared
+
+    async def launch(self, launch: Launch, watcher: Watcher) -> Tree:
+        access = launch.access
+        cell = await self._cell_for(access)
+        prepared = self._prepare(access, cell)
+        floor, trap_reads = prepared.floor, prepared.plan.trap_reads
+        plan = plan_filter(access, self._host, trap_reads=trap_reads, server_pid=cell.inner_server_pid)
+
+        def watch(tree: ProcessTree, listener: int) -> None:
+            marker = tree.marker
+            self._watched[marker] = _Watched(watcher, floor)
+            tree.ended.add_done_callback(lambda _: self._watched.pop(marker))
+            settled = (*floor.settled, *prepared.read_only) if floor and trap_reads else None
+            terminal = os.ttyname(launch.stdio[0]) if launch.terminal else None
+            split = prepared.plan.regions[0].split if floor and not trap_reads else frozenset()
+            details = (prepared.rules, access.network.mode, launch.proxy_port, terminal, settled, split)
+            cell.tell_broker("watch", marker, *details, descriptors=[listener])
+
+        return await cell.spawn(
+            launch,
+            ruleset=floor.ruleset if floor else None,
+            program=build_filter(plan),
+            filter_flags=self._host.features.listener_flags,
+            on_listener=watch,
+        )
+
+    def _on_question(self, cell: Cell, message: tuple[Any, ...]) -> None:
+        topic, marker, ticket, *details = message
+        watched = self._watched.get(marker)
+        if ticket is None:
+            if watched:
+                getattr(watched.watcher, topic)(*details)
+            return
+
+        async def answer() -> None:
+            verdict = None
+            try:
+                verdict = await self._judge(watched, topic, details) if watched else None
+            finally:
+                cell.tell_broker("verdict", ticket, verdict)
+
+        task = asyncio.create_task(answer())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _judge(self, watched: _Watched, topic: str, details: list[Any]) -> object:
+        if topic == "write":
+            return await watched.watcher.may_write(*details)
+        if topic == "socket":
+            return await watched.watcher.may_use_socket(*details)
+        if topic == "route":
+            host, port, ask, record = details
+            return await watched.watcher.route(host, port, ask=ask, record=record)
+        if topic == "spare":
+            return self._spare_for(watched, *details)
+        async with self._swapping:
+            for path in details:
+                await self._make_runnable(watched, path)
+        return True
+
+    @staticmethod
+    def _spare_for(watched: _Watched, path: str, is_folder: bool) -> str:
+        with suppress(OSError):
+            if watched.floor and (spare := spares.take(watched.floor.spares, path, is_folder=is_folder)):
+                return spare.give_away() or ""
+        watched.watcher.note(f"{path} is too new for this command to read. A later command can read it.")
+        return ""
+
+    @staticmethod
+    async def _make_runnable(watched: _Watched, path: str) -> None:
+        if watched.floor is None or watched.floor.covers(path):
+            return
+        with suppress(OSError):
+            if spare := spares.take(watched.floor.spares, path):
+                await asyncio.to_thread(spare.replace, path)
+                return
+        watched.watcher.note(f"{path} is too new for this command to run. A later command can run it.")
+
+    async def close(self) -> None:
+        while self._cells:
+            await self._cells.popitem()[1].close()
+        for task in self._tasks:
+            task.cancel()
+        for prepared in self._prepared:
+            for spare in prepared.floor.spares if prepared.floor else ():
+                spare.close()
+        self._prepared.clear()
+
+
+class Outside:
+    """Runs the commands that were approved to leave the sandbox. They are tracked, and nothing more."""
+
+    def __init__(self) -> None:
+        self._cell = Cell()
+        self._starting = asyncio.Lock()
+
+    async def launch(self, launch: Launch) -> Tree:
+        async with self._starting:
+            if not self._cell.alive:
+                self._cell = Cell()
+                await self._cell.start([], "none")
+        return await self._cell.spawn(launch)
+
+    async def close(self) -> None:
+        await self._cell.close()

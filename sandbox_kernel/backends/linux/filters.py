@@ -1,0 +1,171 @@
+"""Which system calls a command may make, which pause for the broker, and which are refused."""
+
+import errno
+import os
+import socket
+from dataclasses import dataclass
+from functools import lru_cache
+
+from . import seccomp
+from .bpf import Clause, compile_rules, differs, equals, has_any, if_pointer
+from .procfs import MARKER_LIMIT
+from .seccomp import ALLOW, NOTIFY
+from .syscalls import PR_SET_DUMPABLE
+
+_REFUSE = seccomp.ERRNO | errno.EPERM
+_NO_ACCESS = seccomp.ERRNO | errno.EACCES
+# Programs take this answer as a cue to use the older call, which the broker understands.
+_MISSING = seccomp.ERRNO | errno.ENOSYS
+_PRETEND = seccomp.ERRNO
+
+_BROKERED = (
+    *("creat", "mkdir", "mkdirat", "mknod", "mknodat", "rmdir", "unlink", "unlinkat", "truncate"),
+    *("rename", "renameat", "renameat2", "link", "linkat", "symlink", "symlinkat"),
+    *("chmod", "fchmod", "fchmodat", "fchmodat2", "chown", "fchown", "lchown", "fchownat"),
+    *("utime", "utimes", "futimesat", "utimensat"),
+    *("setxattr", "lsetxattr", "fsetxattr", "removexattr", "lremovexattr", "fremovexattr"),
+    *("bind", "listen", "connect"),
+)
+_ABSENT = (
+    *("openat2", "clone3", "setxattrat", "removexattrat", "file_setattr"),
+    *("io_uring_setup", "io_uring_enter", "io_uring_register"),
+)
+_REFUSED = (
+    *("ptrace", "pidfd_getfd", "setns", "mount", "umount2", "pivot_root", "chroot", "open_by_handle_at"),
+    *("open_tree", "open_tree_attr", "move_mount", "fsopen", "fspick", "mount_setattr"),
+    *("add_key", "request_key", "keyctl", "bpf", "perf_event_open", "userfaultfd", "fanotify_init", "syslog"),
+)
+_SIGNALLING = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+
+_REFUSED_IOCTLS = {
+    "TIOCSTI": 0x5412,
+    "TIOCLINUX": 0x541C,
+    # These change a file or a folder through a descriptor that was opened only for reading.
+    "FS_IOC_SETFLAGS": 0x40086602,
+    "FS_IOC_FSSETXATTR": 0x401C5820,
+    "FS_IOC_SETVERSION": 0x40087602,
+    "EXT4_IOC_SETVERSION": 0x40086604,
+    "FS_IOC_ENABLE_VERITY": 0x40806685,
+    "FS_IOC_SET_ENCRYPTION_POLICY": 0x800C6613,
+    "BTRFS_IOC_SNAP_CREATE": 0x50009401,
+    "BTRFS_IOC_SUBVOL_CREATE": 0x5000940E,
+    "BTRFS_IOC_SNAP_DESTROY": 0x5000940F,
+    "BTRFS_IOC_SNAP_CREATE_V2": 0x50009417,
+    "BTRFS_IOC_SUBVOL_CREATE_V2": 0x50009418,
+    "BTRFS_IOC_SUBVOL_SETFLAGS": 0x4008941A,
+    "BTRFS_IOC_SNAP_DESTROY_V2": 0x5000943F,
+}
+_TIOCGPTPEER = 0x5441
+_FIOSETOWN, _SIOCSPGRP = 0x8901, 0x8902
+_F_SETOWN, _F_SETOWN_EX = 8, 15
+_NEW_NAMESPACES = 0x7E020000
+_CLONE_NEWTIME = 0x80
+_WRITING = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
+_SOCKET_TYPE = 0xF
+_MSG_FASTOPEN = 0x20000000
+# Route, socket listing and device events.
+_NETLINK_PROTOCOLS = (0, 4, 15)
+# A routing header would send packets to an address that the broker never saw.
+_IPV6_ROUTING_OPTIONS = (5, 6, 57)
+
+
+@dataclass(frozen=True)
+class FilterPlan:
+    broker: bool
+    trap_reads: bool
+    # Whether IP sockets and Unix sockets may be made at all.
+    ip: bool
+    unix: bool
+    # Whether the floor itself stops a Unix datagram, a signal and a truncation from leaving the sandbox.
+    datagrams_held: bool
+    signals_held: bool
+    truncation_held: bool
+    landlock: bool
+    server_pid: int
+
+
+def _files(plan: FilterPlan) -> dict[str, list[Clause]]:
+    rules: dict[str, list[Clause]] = {}
+    for name, flags in (("openat", 2), ("open", 1)):
+        if plan.broker:
+            trapped = [] if plan.trap_reads else [has_any(flags, _WRITING)]
+            rules[name] = [([has_any(flags, os.O_PATH)], ALLOW), (trapped, NOTIFY)]
+        elif not plan.truncation_held:
+            rules[name] = [([equals(flags, os.O_TRUNC, os.O_ACCMODE | os.O_TRUNC)], _NO_ACCESS)]
+            rules[name] += [([equals(flags, os.O_ACCMODE, os.O_ACCMODE)], _NO_ACCESS)]
+            rules["truncate"] = [([], _NO_ACCESS)]
+    rules["ioctl"] = [([equals(1, request)], _REFUSE) for request in _REFUSED_IOCTLS.values()]
+    if plan.broker:
+        # The C library then opens the pty by name, which the broker sees.
+        rules["ioctl"].append(([equals(1, _TIOCGPTPEER)], _REFUSE))
+        # The broker cannot read the arguments of a process that is not dumpable.
+        rules["prctl"] = [([equals(0, PR_SET_DUMPABLE), equals(1, 0)], _PRETEND)]
+        rules |= {name: [([], NOTIFY)] for name in _BROKERED}
+    if plan.trap_reads:
+        rules["execve"] = [([], NOTIFY)]
+    return rules
+
+
+def _sockets(plan: FilterPlan) -> dict[str, list[Clause]]:
+    made = NOTIFY if plan.broker else ALLOW
+    unix = equals(0, socket.AF_UNIX)
+    stream, packets, datagrams = (
+        equals(1, kind, _SOCKET_TYPE)
+        for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET, socket.SOCK_DGRAM)
+    )
+    kinds = [[equals(0, socket.AF_NETLINK), equals(2, protocol)] for protocol in _NETLINK_PROTOCOLS]
+    if plan.unix:
+        kinds += [[unix, kind] for kind in (stream, packets, datagrams)]
+    for family in (socket.AF_INET, socket.AF_INET6) if plan.ip else ():
+        for kind, protocol in ((stream, socket.IPPROTO_TCP), (datagrams, socket.IPPROTO_UDP)):
+            kinds += [[equals(0, family), kind, equals(2, number)] for number in (0, protocol)]
+    datagram_pair = ALLOW if plan.datagrams_held else NOTIFY if plan.broker else _NO_ACCESS
+    rules: dict[str, list[Clause]] = {
+        "socket": [*((tests, made) for tests in kinds), ([], _NO_ACCESS)],
+        "socketpair": [
+            *(([unix, kind], ALLOW) for kind in (stream, packets)),
+            ([unix, datagrams], datagram_pair),
+            ([], _NO_ACCESS),
+        ],
+        "setsockopt": [
+            ([equals(1, socket.IPPROTO_IPV6), equals(2, option)], _REFUSE) for option in _IPV6_ROUTING_OPTIONS
+        ],
+    }
+    if plan.broker:
+        for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+            # A fast-open send is a connect that the broker would not see.
+            rules[name] = [([has_any(flags, _MSG_FASTOPEN)], seccomp.ERRNO | errno.EOPNOTSUPP)]
+            rules[name] += if_pointer(4, NOTIFY) if name == "sendto" else [([], NOTIFY)]
+    return rules
+
+
+def _processes(plan: FilterPlan) -> dict[str, list[Clause]]:
+    server = [([equals(0, pid)], _REFUSE) for pid in (plan.server_pid, -plan.server_pid, -1)]
+    check_signals: list[Clause] = [([], NOTIFY)] if plan.broker and not plan.signals_held else []
+    rules: dict[str, list[Clause]] = {name: [*server, *check_signals] for name in _SIGNALLING}
+    rules["pidfd_open"] = [*server]
+    rules["setrlimit"] = [([equals(0, MARKER_LIMIT)], _REFUSE)]
+    # Nothing else stops a process from lowering the limits of the user's other processes.
+    rules["prlimit64"] = if_pointer(2, _REFUSE, equals(1, MARKER_LIMIT)) + if_pointer(
+        2, _REFUSE, differs(0, 0)
+    )
+    rules["clone"] = [([has_any(0, _NEW_NAMESPACES)], _REFUSE)]
+    rules["unshare"] = [([has_any(0, _NEW_NAMESPACES | _CLONE_NEWTIME)], _REFUSE)]
+    # Once our listener is closed, a second one could wave the paused calls through.
+    rules["seccomp"] = [([has_any(1, seccomp.NEW_LISTENER)], seccomp.ERRNO | errno.EBUSY)]
+    if check_signals:
+        rules["pidfd_send_signal"] = [([], _MISSING)]
+        rules["fcntl"] = [([equals(1, _F_SETOWN)], NOTIFY), ([equals(1, _F_SETOWN_EX)], _REFUSE)]
+    if not plan.landlock:
+        rules |= {name: [([], _REFUSE)] for name in ("process_vm_readv", "process_vm_writev")}
+    return rules
+
+
+@lru_cache(maxsize=32)
+def build_filter(plan: FilterPlan) -> bytes:
+    rules = _files(plan) | _sockets(plan) | _processes(plan)
+    if not plan.signals_held:
+        rules["ioctl"] += [([equals(1, request)], _REFUSE) for request in (_FIOSETOWN, _SIOCSPGRP)]
+    rules |= {name: [([], _MISSING)] for name in _ABSENT}
+    rules |= {name: [([], _REFUSE)] for name in _REFUSED}
+    return compile_rules(rules)

@@ -1,0 +1,64 @@
+"""Completes the variables of a command that is about to run."""
+
+import os
+from collections.abc import Mapping
+
+from ..backends.base import Access
+from ..policy import environment
+from ..policy.paths import READ, WRITE
+from .rulebook import Rulebook
+from .site import moved_by_variables
+
+# Tools whose login is optional must find none, rather than one that they cannot read.
+_OPTIONAL_LOGINS = {"HF_TOKEN_PATH": "~/.cache/huggingface/token", "NETRC": "~/.netrc"}
+# Checks for news, which would each cost a prompt.
+_QUIET = {
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "npm_config_update_notifier": "false",
+    "npm_config_audit": "false",
+}
+
+
+def outside_env(given: Mapping[str, str], cwd: str) -> dict[str, str]:
+    """A relative folder on PATH would let a file in the workspace stand in for the approved program."""
+    folders = (folder for folder in given.get("PATH", os.defpath).split(":") if folder.startswith("/"))
+    return environment.without_secrets(given) | {"PWD": cwd, "PATH": ":".join(folders)}
+
+
+def confined_env(
+    given: Mapping[str, str],
+    cwd: str,
+    rulebook: Rulebook,
+    access: Access,
+    *,
+    cache: str,
+    proxy_port: int | None,
+) -> dict[str, str]:
+    temp, files = rulebook.folders.temp, access.files
+    env = environment.without_secrets(given) | {"PWD": cwd}
+    if (
+        not rulebook.setup.notebook
+        or not files.check(os.path.realpath(env.get("TMPDIR") or "/tmp"), WRITE).allowed
+    ):
+        env["TMPDIR"] = env["TMPDIR"] if _is_writable(env.get("TMPDIR"), access) else temp
+    cache = cache if files.check(cache, WRITE).allowed else f"{temp}/cache"
+    for name, value in environment.cache_variables(env, cache).items():
+        # A cache that the user has put where commands write anyway is no more exposed than before.
+        if not (cache == rulebook.folders.cache and _is_writable(env.get(name), access)):
+            env[name] = value
+    for name, usual in _OPTIONAL_LOGINS.items():
+        login = rulebook.surveyor.real(env.get(name) or moved_by_variables(usual, env))
+        if not files.check(login, READ).allowed and os.path.exists(login):
+            env[name] = f"{temp}/logged-out-{os.path.basename(usual)}"
+    if os.geteuid() == 0:
+        # Root has no capabilities here, so it could not read what it had given to an archive's owners.
+        env.setdefault("TAR_OPTIONS", "--no-same-owner")
+    if access.network.mode != "allow-all":
+        env = _QUIET | {name: value for name, value in env.items() if name not in environment.PROXY_VARIABLES}
+        return env | (environment.proxy_variables(proxy_port) if proxy_port else {})
+    inherited = rulebook.environ(given)
+    return {name: inherited[name] for name in environment.PROXY_VARIABLES if name in inherited} | env
+
+
+def _is_writable(path: str | None, access: Access) -> bool:
+    return bool(path and path.startswith("/") and access.files.check(os.path.realpath(path), WRITE).allowed)

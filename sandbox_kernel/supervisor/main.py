@@ -1,0 +1,90 @@
+"""The supervisor's entry point. It lives until its owner closes the stream or dies."""
+
+import asyncio
+import os
+import resource
+import signal
+import socket
+import traceback
+from contextlib import suppress
+
+from ..backends.linux import procfs, syscalls
+from ..policy.errors import SandboxError
+from . import framing
+from . import messages as m
+from .service import Service
+
+
+class Connection:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.service = Service(self.send)
+
+    def send(self, message: m.Event | m.Reply, data: bytes = b"") -> None:
+        if not self._writer.is_closing():
+            self._writer.write(framing.pack(message, data))
+
+    async def listen(self) -> None:
+        """Requests begin in the order in which they came, and finish in any."""
+        with suppress(asyncio.IncompleteReadError, ConnectionError, framing.ProtocolError):
+            while True:
+                message_size, data_size = framing.sizes(await self._reader.readexactly(framing.HEADER.size))
+                text, data = (
+                    await self._reader.readexactly(message_size),
+                    await self._reader.readexactly(data_size),
+                )
+                task = asyncio.create_task(self._answer(text, data))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+
+    async def _answer(self, text: bytes, data: bytes) -> None:
+        try:
+            request = framing.unpack(text, m.Requests)
+        except framing.ProtocolError as error:
+            with suppress(framing.ProtocolError):
+                self.send(
+                    m.Reply(framing.unpack(text, framing.Ticketed).ticket, failure=framing.to_failure(error))
+                )
+            return
+        try:
+            value, data = await self.service.serve(request, data)
+            self.send(m.Reply(request.ticket, value), data)
+        except SandboxError as error:
+            self.send(m.Reply(request.ticket, failure=framing.to_failure(error)))
+        except Exception as error:
+            traceback.print_exc()
+            self.send(
+                m.Reply(request.ticket, failure=m.Failure("internal", f"The supervisor failed: {error!r}"))
+            )
+
+
+async def _supervise(stream: socket.socket, owner: int) -> None:
+    loop = asyncio.get_running_loop()
+    connection = Connection(*await asyncio.open_unix_connection(sock=stream))
+    listening = asyncio.create_task(connection.listen())
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, listening.cancel)
+    # The stream alone would not tell of the owner's death if a forked child of it still held its end.
+    with suppress(OSError, AttributeError):
+        handle = os.pidfd_open(owner)
+        loop.add_reader(handle, lambda: (loop.remove_reader(handle), listening.cancel()))
+    await asyncio.wait([listening])
+    await connection.service.close()
+
+
+def main(descriptor: str, owner: str) -> None:
+    stream = socket.socket(fileno=int(descriptor))
+    stream.set_inheritable(False)
+    syscalls.prctl(syscalls.PR_SET_NAME, b"sandbox-kernel")
+    syscalls.prctl(syscalls.PR_SET_CHILD_SUBREAPER, 1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    try:
+        asyncio.new_event_loop().run_until_complete(_supervise(stream, int(owner)))
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        procfs.kill_children()
+        os._exit(0)

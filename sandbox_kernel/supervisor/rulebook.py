@@ -1,0 +1,111 @@
+"""One sandbox's policy on this host: it works out the access of each command."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from ..backends.base import Access
+from ..policy.grants import Grant, Need
+from ..policy.layout import Site, file_rules
+from ..policy.model import ACCESSES, Policy
+from ..policy.narrowing import check_narrows, check_paths_possible
+from ..policy.network import network_rules
+from ..policy.paths import READ, WRITE
+from ..policy.profiles import PROFILES
+from . import git
+from .links import Resolver, absolute
+from .messages import Setup
+from .site import Folders, Surveyor
+
+_UNCHANGED = Policy()
+
+
+class Rulebook:
+    """It never changes. A new policy makes a new one, and running commands keep theirs."""
+
+    def __init__(self, setup: Setup, folders: Folders, git_folders: tuple[str, ...]) -> None:
+        self.setup, self.folders = setup, folders
+        self.surveyor = surveyor = Surveyor(setup, folders, git_folders)
+        self.policy, self._pinned = self._resolved(setup.policy)
+        ceiling = setup.ceiling
+        self.ceiling = replace(
+            ceiling,
+            writable=None if ceiling.writable is None else [surveyor.real(path) for path in ceiling.writable],
+            hidden=None if ceiling.hidden is None else [surveyor.real(path) for path in ceiling.hidden],
+        )
+        self._last: tuple[Site, Access] | None = None
+        check_paths_possible(self.policy, self.access({}, _UNCHANGED).files, self.ceiling)
+
+    def _resolved(self, policy: Policy) -> tuple[Policy, tuple[str, ...]]:
+        """The policy with real paths, and the links on the way to those that it restricts."""
+        if not policy.paths:
+            return policy, ()
+        resolver, paths, links = Resolver(), dict[str, str](), list[str]()
+        for spelled, access in policy.paths.items():
+            real, on_the_way = resolver.trace(
+                absolute(spelled, home=self.surveyor.home, base=self.setup.workspace)
+            )
+            paths[real] = min(access, paths.get(real, access), key=ACCESSES.index)
+            links += on_the_way
+        return replace(policy, paths=paths), tuple(links)
+
+    def environ(self, command_env: Mapping[str, str]) -> Mapping[str, str]:
+        """The variables that the unconfined owner has. A notebook's commands carry them, up to date."""
+        return command_env if self.setup.notebook and command_env else self.setup.owner.environ
+
+    def access(
+        self, command_env: Mapping[str, str], narrower: Policy, grants: Iterable[Grant] = ()
+    ) -> Access:
+        """Raises `PolicyError` if `narrower` asks for more than the sandbox has."""
+        environ = self.environ(command_env)
+        site = self.surveyor.survey(environ, self._pinned)
+        if self._last is None or self._last[0] != site:
+            files = file_rules(self.policy, _UNCHANGED, self.ceiling, site)
+            self._last = site, Access(files, network_rules(self.policy, _UNCHANGED, self.ceiling))
+        granted = [Need(grant.kind, grant.target) for grant in grants]
+        granted += (Need("host", name) for name in self.policy.allow_hosts or () if name in PROFILES)
+        access = self.extend(self._last[1], granted, environ)
+        if narrower == _UNCHANGED:
+            return access
+        narrower, links = self._resolved(narrower)
+        check_narrows(narrower, self.policy, access.files, access.network)
+        site = replace(site, protected=(*site.protected, *links))
+        policy = replace(self.policy, allow_hosts=[str(pattern) for pattern in access.network.allowed])
+        narrowed = Access(
+            file_rules(self.policy, narrower, self.ceiling, site),
+            network_rules(policy, narrower, self.ceiling),
+        )
+        return self.extend(narrowed, granted, environ)
+
+    def extend(self, access: Access, granted: Iterable[Need], environ: Mapping[str, str]) -> Access:
+        """Adds grants. That of a tool profile's hosts brings its cache."""
+        targets: dict[str, list[str]] = {"read": [], "write": [], "host": [], "socket": []}
+        for need in granted:
+            targets.get(need.kind, []).append(need.target)
+            if need.kind == "host" and need.target in PROFILES and self.policy.mode != "read-only":
+                targets["write"] += self.surveyor.profile_caches(PROFILES[need.target], environ)
+        if not any(targets.values()):
+            return access
+        levels = (("read", READ), ("write", WRITE))
+        paths = [
+            (os.path.normpath(p), level) for kind, level in levels for p in targets[kind] if p.startswith("/")
+        ]
+        return Access(
+            access.files.granting(paths), access.network.granting(targets["host"], targets["socket"])
+        )
+
+    def own_gaps(self, access: Access) -> list[str]:
+        """What no backend can guard in this workspace."""
+        setup, gaps = self.setup, []
+        if setup.temporary or not access.files.check(setup.workspace, WRITE).allowed:
+            return []
+        if git.has_nested_repository(setup.workspace):
+            gaps.append(
+                "nested-repositories: the hooks and config of repositories inside the workspace can be written"
+            )
+        if setup.workspace in Resolver().real(setup.owner.import_path):
+            gaps.append(
+                "shadowed-imports: the workspace is on Python's import path, so a module that a command writes "
+                "there runs unconfined if it is imported"
+            )
+        return gaps

@@ -1,0 +1,239 @@
+"""The supervisor's side of one sandbox."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from ..backends.base import Access, Enclosure
+from ..backends.linux.enclosure import Outside
+from ..backends.selection import Trial, open_enclosure
+from ..policy import advice
+from ..policy.errors import PolicyError, SandboxUnavailableError
+from ..policy.grants import Grant
+from ..policy.model import Limits, Policy
+from ..policy.narrowing import above_ceiling, narrow_limits
+from . import caches, git
+from . import messages as m
+from .admission import admit
+from .allowing import needs_for
+from .approvals import Approvals
+from .audit import AuditLog
+from .command import Run
+from .framing import UnknownIdError
+from .gateway import Gateway
+from .grants import Grants
+from .jupyter_ports import JupyterPorts
+from .metering import Accounting
+from .output import SpillFolder
+from .removal import remove_tree
+from .rulebook import Rulebook
+from .scratch import Scratch, sweep
+from .site import Folders
+
+KEPT_RECORDS = 200
+KEPT_OUTPUT = 16 * 2**20
+
+
+class Box:
+    def __init__(
+        self, id: str, setup: m.Setup, accounting: Accounting, send: Callable[[m.Event, bytes], None]
+    ):
+        self.id, self.accounting, self._send = id, accounting, send
+        self._setup, storage = setup, setup.storage
+        self._scratches: list[Scratch] = []
+        try:
+            self._log = AuditLog(storage.state_dir, limit=storage.audit_limit, syslog=storage.audit_syslog)
+            self._folders = self._make_folders()
+            self._git_folders = () if setup.temporary else git.writable_folders(setup.workspace)
+            self.rulebook = Rulebook(setup, self._folders, self._git_folders)
+        except BaseException:
+            self._remove_scratches()
+            raise
+        self.grants = Grants(setup)
+        self.approvals = Approvals(self.emit)
+        self.jupyter_ports = JupyterPorts(setup.owner)
+        self.spill = SpillFolder(self._folders.output, storage.spill_limit)
+        self.gateway = Gateway()
+        self.outside = Outside()
+        self.runs: dict[str, Run] = {}
+        self._finished: dict[str, int] = {}
+        self._enclosure: Enclosure | None = None
+        # Those of an earlier backend, which may still hold running commands.
+        self._retired: list[Enclosure] = []
+        self._changing = asyncio.Lock()
+        threading.Thread(target=self._tidy, daemon=True).start()
+
+    def _make_folders(self) -> Folders:
+        storage = self._setup.storage
+        for place in (None, storage.state_dir, *filter(None, [storage.spill_dir])):
+            self._scratches.append(Scratch(place))
+        own, _, *elsewhere = self._scratches
+        cache = own.folder("cache") if self._setup.temporary else self.prepare_cache()
+        roots = tuple(scratch.root for scratch in (own, *elsewhere))
+        return Folders(own.folder("tmp"), (*elsewhere, own)[0].folder("output"), cache, roots)
+
+    def prepare_cache(self) -> str:
+        """Makes the cache anew if it was emptied, and marks it as used."""
+        if self._setup.temporary:
+            return self._folders.cache
+        return os.path.realpath(caches.workspace_cache(self._setup.storage.cache_dir, self._setup.workspace))
+
+    def _tidy(self) -> None:
+        for scratch in list(self._scratches):
+            sweep(scratch.root)
+        storage = self._setup.storage
+        caches.trim(storage.cache_dir, storage.cache_limit, keep=[self._setup.workspace])
+
+    def _remove_scratches(self) -> None:
+        while self._scratches:
+            self._scratches.pop().remove()
+
+    @property
+    def backend_name(self) -> str:
+        return self._enclosure.name if self._enclosure else ""
+
+    @property
+    def running_count(self) -> int:
+        return len(self.runs) - len(self._finished)
+
+    def emit(self, event: m.Event, data: bytes = b"") -> None:
+        event.sandbox, event.time = self.id, time.time()
+        self._send(event, data)
+
+    def notice(self, process_id: str, text: str) -> None:
+        self.runs[process_id].notices += advice.sandbox_line(text)
+
+    def audit(self, event: str, **facts: object) -> None:
+        try:
+            self._log.record(event, sandbox=self.id, workspace=self._setup.workspace, **facts)
+        except OSError as error:
+            raise SandboxUnavailableError(
+                f"Nothing runs while the audit log cannot be written ({error}). Free some space, or set state_dir."
+            ) from error
+
+    def try_audit(self, event: str, **facts: object) -> None:
+        """For what has happened already. The next command is refused if the log is still broken."""
+        with suppress(SandboxUnavailableError):
+            self.audit(event, **facts)
+
+    def _gaps(self, enclosure: Enclosure, rulebook: Rulebook, access: Access) -> list[str]:
+        return [*enclosure.gaps(access), *rulebook.own_gaps(access)]
+
+    def _require_no_gaps(self, enclosure: Enclosure, rulebook: Rulebook, access: Access) -> None:
+        setup = rulebook.setup
+        gaps = self._gaps(enclosure, rulebook, access) if setup.require_full else []
+        if open_gaps := [gap for gap in gaps if gap.partition(":")[0] not in setup.accept_gaps]:
+            names = [gap.partition(":")[0] for gap in open_gaps]
+            raise SandboxUnavailableError(
+                f"require_full is set, and {enclosure.name} has gaps here: {'; '.join(open_gaps)}. "
+                f"To run with them, set accept_gaps={names!r}.",
+                tried={enclosure.name: "; ".join(open_gaps)},
+            )
+
+    async def configure(self, setup: m.Setup) -> None:
+        async with self._changing:
+            old, enclosure = self.rulebook, self._enclosure
+            rulebook = old if setup == old.setup else Rulebook(setup, self._folders, self._git_folders)
+            access = rulebook.access({}, Policy())
+            same = (setup.backend, setup.require_full) == (old.setup.backend, old.setup.require_full)
+            if enclosure is None or not same:
+                own, in_state = self._scratches[:2]
+                enclosure = await open_enclosure(
+                    setup.backend,
+                    Trial(access, own.folder("tmp"), own.path),
+                    thorough=setup.require_full,
+                    spare_folder=in_state.path,
+                )
+            try:
+                self._require_no_gaps(enclosure, rulebook, access)
+            except SandboxUnavailableError:
+                if enclosure is not self._enclosure:
+                    await enclosure.close()
+                raise
+            if self._enclosure not in (None, enclosure):
+                self._retired.append(self._enclosure)  # type: ignore[arg-type]
+            self._enclosure, self.rulebook, self.grants.setup = enclosure, rulebook, setup
+            facts = {"policy": repr(rulebook.policy), "limits": repr(setup.limits)}
+            self.audit("policy", backend=enclosure.name, **facts)
+
+    async def enclosure_for(self, access: Access) -> Enclosure:
+        if self._enclosure is None:
+            raise SandboxUnavailableError("The sandbox was stopped before this command could start.")
+        self._require_no_gaps(self._enclosure, self.rulebook, access)
+        return self._enclosure
+
+    def _plain_access(self) -> Access:
+        return self.rulebook.access(
+            {}, Policy(), [grant for grant in self.grants.current() if not grant.bound_to]
+        )
+
+    async def info(self) -> m.SandboxInfo:
+        if self._enclosure is None:
+            await self.configure(self.rulebook.setup)
+        assert self._enclosure is not None
+        return m.SandboxInfo(
+            id=self.id,
+            workspace=self._setup.workspace,
+            backend=self._enclosure.name,
+            gaps=self._gaps(self._enclosure, self.rulebook, self._plain_access()),
+            policy=self.rulebook.policy,
+            limits=self.rulebook.setup.limits,
+            accounting=self.accounting.method,
+            temp_dir=self._setup.owner.temp if self._setup.notebook else self._folders.temp,
+            cache_dir=self._folders.cache,
+        )
+
+    def allow(self, request: m.AddGrant) -> list[Grant]:
+        needs = needs_for(request.kind, request.target, self.rulebook, self._plain_access())
+        if not self.grants.may_be_given(needs[0].kind):
+            raise above_ceiling(self.rulebook.ceiling, request.kind, f"A grant of the kind {needs[0].kind}")
+        scope = "always" if request.save else "session"
+        for need in needs:
+            self.audit("grant", kind=need.kind, target=need.target, scope=scope)
+        grants = self.grants.add(needs, scope)
+        self.approvals.cover(needs, "")
+        return grants
+
+    def start(self, request: m.Start, data: bytes) -> None:
+        if request.process in self.runs or not request.process.isalnum() or request.command.command == []:
+            raise PolicyError("A command needs a new id and something to run.", field="command")
+        limits = narrow_limits(request.command.limits or Limits(), self.rulebook.setup.limits)
+        admission = admit(request.command, self.rulebook, self.grants)
+        self.runs[request.process] = Run(
+            self, request, admission, limits, data if request.has_input else None
+        )
+
+    def run(self, process_id: str) -> Run:
+        if process_id not in self.runs:
+            raise UnknownIdError(
+                f"There is no command {process_id!r}. The last {KEPT_RECORDS} finished ones are kept; "
+                "%sandbox ps or processes() lists them."
+            )
+        return self.runs[process_id]
+
+    def retire(self, run: Run) -> None:
+        self._finished[run.id] = sum(stream.memory for stream in run.output.streams)
+        while len(self._finished) > 1 and (
+            len(self._finished) > KEPT_RECORDS or sum(self._finished.values()) > KEPT_OUTPUT
+        ):
+            del self._finished[oldest := next(iter(self._finished))]
+            del self.runs[oldest]
+
+    async def stop(self) -> None:
+        async with self._changing:
+            enclosures = [*self._retired, *filter(None, [self._enclosure])]
+            self._enclosure, self._retired = None, []
+            await asyncio.gather(*(run.cancel(now=True) for run in list(self.runs.values())))
+            await asyncio.gather(self.outside.close(), *(enclosure.close() for enclosure in enclosures))
+
+    async def close(self, *, keep_workspace: bool) -> None:
+        await self.stop()
+        self.gateway.close()
+        self._log.close()
+        await asyncio.to_thread(self._remove_scratches)
+        if self._setup.temporary and not keep_workspace:
+            with suppress(OSError):
+                await asyncio.to_thread(remove_tree, os.path.dirname(self._setup.workspace))

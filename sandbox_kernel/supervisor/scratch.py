@@ -1,0 +1,91 @@
+"""Private folders that last as long as their owner holds a lock on them, even if it is killed."""
+
+import fcntl
+import os
+import stat
+import tempfile
+from contextlib import suppress
+
+from ..policy.errors import SandboxUnavailableError
+from .removal import remove_tree
+
+# Short enough for socket paths. /var/tmp comes first so that /tmp, which notebooks write, has nothing to hide.
+_PLACES = ("/var/tmp", "/tmp")
+
+
+def root_in(place: str) -> str:
+    return os.path.join(os.path.realpath(place), f"sandbox-kernel-{os.geteuid()}")
+
+
+def usual_roots() -> list[str]:
+    return [root_in(place) for place in _PLACES]
+
+
+def _claim_root(place: str | None) -> str:
+    problems = []
+    for candidate in [place] if place else [*_PLACES, tempfile.gettempdir()]:
+        root = root_in(candidate)
+        try:
+            os.makedirs(root, 0o700, exist_ok=True)
+            status = os.lstat(root)
+            if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o077:
+                problems.append(f"{root} is not a private folder of this user")
+            elif not place and os.statvfs(root).f_flag & os.ST_NOEXEC and candidate == _PLACES[0]:
+                problems.append(f"nothing can be run from {root}")
+            elif os.access(root, os.W_OK):
+                return root
+        except OSError as error:
+            problems.append(f"{root}: {error.strerror}")
+    raise SandboxUnavailableError(
+        f"There is no place for the sandbox's private files ({'; '.join(problems)}). Make one of these writable."
+    )
+
+
+def _lock(path: str) -> int | None:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+class Scratch:
+    def __init__(self, place: str | None = None) -> None:
+        self.root = _claim_root(place)
+        self._maker = os.getpid()
+        # The name starts with this machine's, since a lock on a network file system may not reach others.
+        making = tempfile.mkdtemp(prefix=".", dir=self.root)
+        self._lock = _lock(making)
+        self.path = f"{self.root}/{_machine()}{os.path.basename(making)}"
+        os.rename(making, self.path)
+
+    def folder(self, name: str) -> str:
+        os.makedirs(path := f"{self.path}/{name}", 0o700, exist_ok=True)
+        return path
+
+    def remove(self) -> None:
+        if os.getpid() != self._maker:
+            return
+        with suppress(OSError):
+            remove_tree(self.path)
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+
+def _machine() -> str:
+    return os.uname().nodename[:12].replace("/", "-")
+
+
+def sweep(root: str) -> None:
+    """Removes the folders whose owners have died."""
+    with suppress(OSError):
+        for name in os.listdir(root):
+            with suppress(OSError):
+                if name.startswith(f"{_machine()}.") and (lock := _lock(f"{root}/{name}")) is not None:
+                    try:
+                        remove_tree(f"{root}/{name}")
+                    finally:
+                        os.close(lock)

@@ -1,0 +1,109 @@
+"""Serves the owner's requests."""
+
+import asyncio
+from collections.abc import Callable
+
+from ..policy.errors import SandboxUnavailableError
+from . import messages as m
+from .admission import admit, explain
+from .audit import read_audit
+from .command import Run
+from .framing import ProtocolError, UnknownIdError
+from .metering import Accounting
+from .metering.details import listening_ports
+from .sandbox import Box
+
+# A reply's value, and its data.
+Served = tuple[object, bytes]
+
+
+class Service:
+    def __init__(self, send: Callable[[m.Event, bytes], None]) -> None:
+        self._send = send
+        self._accounting = Accounting()
+        self._boxes: dict[str, Box] = {}
+
+    async def serve(self, request: m.Request, data: bytes) -> Served:
+        if isinstance(request, m.Open):
+            return await self._open(request), b""
+        if (box := self._boxes.get(request.sandbox)) is None:
+            raise UnknownIdError(f"There is no open sandbox {request.sandbox!r}.")
+        if isinstance(request, m.Start):
+            return box.start(request, data), b""  # type: ignore[func-returns-value]
+        if isinstance(request, m.ProcessRequest):
+            return await self._serve_process(box.run(request.process), request, data)
+        return await self._serve_sandbox(box, request), b""
+
+    async def _open(self, request: m.Open) -> object:
+        if request.sandbox not in self._boxes:
+            try:
+                self._boxes[request.sandbox] = Box(
+                    request.sandbox, request.setup, self._accounting, self._send
+                )
+            except OSError as error:
+                raise SandboxUnavailableError(
+                    f"The sandbox's own folders cannot be made ({error}). Set state_dir and cache_dir to writable ones."
+                ) from error
+        await self._boxes[request.sandbox].configure(request.setup)
+        return None
+
+    async def _serve_sandbox(self, box: Box, request: m.Request) -> object:
+        match request:
+            case m.Close(keep_workspace=keep_workspace):
+                await self._boxes.pop(box.id).close(keep_workspace=keep_workspace)
+            case m.Stop():
+                await box.stop()
+            case m.GetInfo():
+                return await box.info()
+            case m.ListProcesses(everywhere=everywhere):
+                boxes = list(self._boxes.values()) if everywhere else [box]
+                listening = listening_ports() if any(each.running_count for each in boxes) else {}
+                return [run.describe(listening) for each in boxes for run in each.runs.values()]
+            case m.ListGrants():
+                return box.grants.current()
+            case m.AddGrant():
+                return box.allow(request)
+            case m.Revoke(grant=grant):
+                box.grants.revoke(grant)
+                box.try_audit("revoke", grant=grant)
+            case m.Explain(command=command):
+                return explain(admit(command, box.rulebook, box.grants), box.rulebook)
+            case m.ReadAudit(last=last):
+                setup = box.rulebook.setup
+                return await asyncio.to_thread(
+                    read_audit, setup.storage.state_dir, last=last, workspace=setup.workspace
+                )
+            case m.ListApprovals():
+                return box.approvals.pending()
+            case m.Answer():
+                box.approvals.answer(request)
+            case _:
+                raise ProtocolError(f"{type(request).__name__} cannot be asked of a sandbox.")
+        return None
+
+    async def _serve_process(self, run: Run, request: m.ProcessRequest, data: bytes) -> Served:
+        match request:
+            case m.Read():
+                return await run.read(request)
+            case m.Snapshot():
+                return run.snapshot()
+            case m.Inspect():
+                return run.describe(listening_ports()), b""
+            case m.Tail(size=size):
+                return None, run.output.latest[-max(1, size) :]
+            case m.Spill():
+                return run.spill(), b""
+            case m.Write(close=close):
+                await run.write(data, close=close)
+            case m.Resize(size=size):
+                run.resize(size)
+            case m.Signal(number=number):
+                await run.signal(number)
+            case m.Cancel(now=now):
+                await run.cancel(now=now)
+        return None, b""
+
+    async def close(self) -> None:
+        boxes, self._boxes = self._boxes.values(), {}
+        await asyncio.gather(*(box.close(keep_workspace=False) for box in boxes), return_exceptions=True)
+        self._accounting.close()

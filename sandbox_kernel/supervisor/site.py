@@ -1,0 +1,174 @@
+"""Looks up where things are on this host, for the policy to be laid over."""
+
+import glob
+import os
+import pwd
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.machinery import all_suffixes
+
+from ..backends.linux import procfs
+from ..policy import defaults
+from ..policy.errors import PolicyError
+from ..policy.layout import Site
+from ..policy.paths import DENY, READ, WRITE, lineage, parent, within
+from ..policy.profiles import PROFILES, Profile
+from . import git
+from .links import Resolver, absolute
+from .messages import Setup
+from .scratch import usual_roots
+
+# Variables that tell unconfined programs where to find code or settings.
+_STEERING_VARIABLES = (
+    *("PATH", "IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_CONFIG_PATH", "JUPYTER_DATA_DIR", "JUPYTER_PATH"),
+    *("XDG_CONFIG_HOME", "PYTHONSTARTUP", "BASH_ENV", "ZDOTDIR", "GIT_CONFIG_GLOBAL", "LD_LIBRARY_PATH"),
+)
+_COMMON_FOLDERS = (".cache", ".local", "share")
+
+
+@dataclass(frozen=True)
+class Folders:
+    """A sandbox's own folders, and the `roots` in which other sandboxes keep theirs."""
+
+    temp: str
+    output: str
+    cache: str
+    roots: tuple[str, ...]
+
+
+def _named_by(environ: Mapping[str, str], variables: Iterable[str]) -> list[str]:
+    return [path for name in variables for path in environ.get(name, "").split(":") if path.startswith("/")]
+
+
+def _server_environment() -> list[str]:
+    """The Python environment of the program that started our owner, such as a Jupyter server."""
+    with suppress(OSError):
+        command_line = procfs.read_file(f"/proc/{procfs.parent_of(os.getppid())}/cmdline")
+        prefix = parent(parent(os.fsdecode(command_line.partition(b"\0")[0])))
+        if prefix.startswith("/") and any(
+            os.path.exists(f"{prefix}/{m}") for m in ("pyvenv.cfg", "conda-meta")
+        ):
+            return [prefix]
+    return []
+
+
+def moved_by_variables(path: str, environ: Mapping[str, str]) -> str:
+    """Where the variables put a tool's file that is usually at this place in the home."""
+    for usual, variable in (
+        ("~/.cache/huggingface", "HF_HOME"),
+        ("~/.cache/torch", "TORCH_HOME"),
+        ("~/.cache", "XDG_CACHE_HOME"),
+        ("~/.config", "XDG_CONFIG_HOME"),
+        ("~/.docker", "DOCKER_CONFIG"),
+    ):
+        if within(path, usual) and environ.get(variable, "").startswith("/"):
+            return environ[variable] + path[len(usual) :]
+    return path
+
+
+class Surveyor:
+    def __init__(self, setup: Setup, folders: Folders, git_folders: tuple[str, ...]) -> None:
+        self._setup, self._folders, self._git_folders = setup, folders, git_folders
+        self.home = os.path.realpath(setup.owner.home)
+        self._homes = [self.home]
+        with suppress(KeyError):
+            if os.path.isdir(account := os.path.realpath(pwd.getpwuid(os.geteuid()).pw_dir)):
+                self._homes += [account] if account not in (self.home, "/") else []
+        self._environments = [*setup.owner.environments, *_server_environment()]
+        self._hidden = [f"{home}{path[1:]}" for home in self._homes for path in defaults.HIDDEN_IN_HOME]
+        self._hidden += (path for path in defaults.HIDDEN_ON_HOST if os.access(path, os.R_OK))
+        modules = (name + suffix for name in defaults.PROTECTED_MODULES for suffix in ("", *all_suffixes()))
+        self._in_workspace = [
+            f"{setup.workspace}/{name}" for name in (*defaults.PROTECTED_IN_WORKSPACE, *modules)
+        ]
+        temps = Resolver().real(["/tmp", setup.owner.temp] if setup.notebook else ["/tmp"])
+        self._temps = tuple(path for path in temps if path != "/" and path not in self._homes)
+        self._gpus: tuple[int, tuple[str, ...]] = (0, ())
+
+    def real(self, path: str, base: str | None = None) -> str:
+        return Resolver().trace(absolute(path, home=self.home, base=base or self._setup.workspace))[0]
+
+    def profile_caches(self, profile: Profile, environ: Mapping[str, str]) -> list[str]:
+        moved = [moved_by_variables(path, environ) for path in profile.caches]
+        return list(dict.fromkeys(map(self.real, [*moved, *_named_by(environ, profile.cache_variables)])))
+
+    def profile_at(self, path: str, environ: Mapping[str, str]) -> Profile | None:
+        """The one tool whose cache holds this path, or lies beneath it in a folder of the tool's own."""
+        for profile in PROFILES.values():
+            for cache in self.profile_caches(profile, environ):
+                own = not (os.path.exists(path) or os.path.basename(path) in _COMMON_FOLDERS)
+                if within(path, cache) or (own and within(cache, path)):
+                    return profile
+        return None
+
+    def _find_gpus(self) -> tuple[str, ...]:
+        if (changed := os.stat("/dev").st_mtime_ns) != self._gpus[0]:
+            self._gpus = (
+                changed,
+                tuple(sorted(path for name in defaults.GPU_DEVICES for path in glob.glob(name))),
+            )
+        return self._gpus[1]
+
+    def _dot_links(self) -> list[str]:
+        found: list[str] = []
+        for home in self._homes:
+            with suppress(OSError), os.scandir(home) as entries:
+                found += (entry.path for entry in entries if entry.name[0] == "." and entry.is_symlink())
+        return sorted(found)
+
+    def _sealed(self, resolver: Resolver) -> dict[str, int]:
+        setup, folders = self._setup, self._folders
+        secret = [setup.storage.state_dir, *setup.owner.secrets]
+        roots = resolver.real([*folders.roots, *filter(os.path.exists, usual_roots())])
+        fixed = [setup.storage.cache_dir, *setup.owner.config_files]
+        sealed = dict.fromkeys([*resolver.real(fixed), *resolver.links([*secret, *fixed])], READ)
+        sealed |= dict.fromkeys([*resolver.real(secret), *roots], DENY)
+        if holder := next((path for path in resolver.real(secret) if within(setup.workspace, path)), None):
+            raise PolicyError(
+                f"The workspace lies in {holder}, which is closed to commands. Choose another folder.",
+                field="workspace",
+            )
+        if any(within(setup.workspace, root) and setup.workspace != root for root in roots):
+            sealed[setup.workspace] = WRITE
+        return sealed | {folders.output: READ, folders.temp: WRITE, folders.cache: WRITE}
+
+    def survey(self, environ: Mapping[str, str], pinned: Iterable[str]) -> Site:
+        """`environ` holds the variables of the unconfined owner; `pinned` are more links to keep in place."""
+        setup, resolver = self._setup, Resolver()
+        environments = resolver.real(self._environments)
+        hidden = [*self._hidden, *_named_by(environ, defaults.CREDENTIAL_VARIABLES)]
+        hidden += (
+            moved for path in defaults.HIDDEN_IN_HOME if (moved := moved_by_variables(path, environ)) != path
+        )
+        guarded = [*self._environments, *_named_by(environ, _STEERING_VARIABLES), *self._dot_links()]
+        whole_git: list[str] = []
+        if not setup.temporary:
+            in_git, whole_git = git.protected_paths(setup.workspace, self.home)
+            guarded += (*self._in_workspace, *in_git)
+
+        def is_covered(path: str) -> bool:
+            # An environment is granted whole, so its `bin` must not stay protected on its own account.
+            holders = (
+                step for step in lineage(parent(path)) if step in environments or step == setup.workspace
+            )
+            return next(holders, setup.workspace) not in (setup.workspace, "/", "/usr")
+
+        protected = [*resolver.real(guarded), *resolver.links([*guarded, *hidden]), *pinned]
+        return Site(
+            workspace=setup.workspace,
+            homes=tuple(self._homes),
+            temp=self._folders.temp,
+            output=self._folders.output,
+            cache=self._folders.cache,
+            shared_temps=self._temps,
+            shares_temp=setup.notebook,
+            git_folders=self._git_folders,
+            strict_git=resolver.real(whole_git),
+            hidden=tuple(p for p in resolver.real(hidden) if p not in ("/", "/dev/null", *self._homes)),
+            protected=tuple(p for p in protected if not is_covered(p) and not within(p, "/dev")),
+            system=(*resolver.real(defaults.SYSTEM_FOLDERS), *environments),
+            shared_memory=resolver.real(["/dev/shm"]),
+            gpus=self._find_gpus(),
+            sealed=self._sealed(resolver),
+        )
