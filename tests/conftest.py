@@ -1,10 +1,8 @@
-import functools
 import os
-import subprocess
 
 import pytest
 
-from support.tools import need, unavailable
+from support.hosts import need_bubblewrap
 from support.world import World
 
 
@@ -20,16 +18,10 @@ def world(monkeypatch):
     world.remove()
 
 
-@functools.cache
-def _bubblewrap_works():
-    trial = [need("bwrap"), "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "true"]
-    return subprocess.run(trial, capture_output=True).returncode == 0
-
-
 @pytest.fixture(params=["bubblewrap", "landlock"])
 def backend(request):
-    if request.param == "bubblewrap" and not _bubblewrap_works():
-        unavailable("bwrap cannot make namespaces here")
+    if request.param == "bubblewrap":
+        need_bubblewrap()
     return request.param
 
 
