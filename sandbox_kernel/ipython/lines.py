@@ -55,9 +55,10 @@ class LineRoutes:
         notebook, shell = self._notebook, os.environ.get("SHELL") or "sh"
         try:
             if streams == "terminal":
-                return run_on_terminal(notebook, notebook.command(text, shell=shell, output="pty"))
-            env = _without_pagers() if streams == "pty" else dict(os.environ)
-            run = Run(notebook, notebook.command(text, shell=shell, output=streams, env=env))
+                command = notebook.command(text, shell=shell, output="pty", stdin="pipe")
+                return run_on_terminal(notebook, command)
+            typed = {"stdin": "pipe", "env": _without_pagers()} if streams == "pty" else {}
+            run = Run(notebook, notebook.command(text, shell=shell, output=streams, **typed))
             run.show_in(CellOutput(run, (capture, None)))
             return run
         except SandboxError:

@@ -23,8 +23,8 @@ _SAMPLE = 1024
 
 
 class _Stream:
-    def __init__(self, run: "Run", file: TextIO) -> None:
-        self._run, self._file = run, file
+    def __init__(self, run: "Run", index: int, file: TextIO) -> None:
+        self._run, self._index, self._file = run, index, file
         self._in_front_end = hasattr(file, "pub_thread")
         # What goes to `%%capture` or a file is data, and stays whole.
         self._watched = self._in_front_end or (hasattr(file, "isatty") and file.isatty())
@@ -95,8 +95,9 @@ class _Stream:
         publisher.publish({"text/plain": text}, transient={"display_id": self._window}, update=known)
 
     def _where(self) -> str:
-        path = self._run.output_path()
-        return f"The whole output is in {path}" if path else "It could not be saved: redirect it to a file."
+        if path := self._run.output_path(self._index):
+            return f"The whole output is in {path}"
+        return f"%sandbox logs {self._run.job.id} shows what was kept."
 
 
 class CellOutput:
@@ -104,16 +105,18 @@ class CellOutput:
 
     def __init__(self, run: "Run", captures: tuple[bytearray | None, bytearray | None]) -> None:
         self._captures = captures
-        self._streams = (_Stream(run, sys.stdout), _Stream(run, sys.stderr))
+        self._streams = (_Stream(run, 0, sys.stdout), _Stream(run, 1, sys.stderr))
         self._context = cell_context(run.notebook.shell)
         self._waiting: dict[int, bytearray] = {}
         self._lock = threading.RLock()
         self._timer: threading.Timer | None = None
         self._shown_at = self._window_at = 0.0
+        self._settled = False
 
     def feed(self, stream: int, data: bytes) -> None:
         if (capture := self._captures[stream]) is not None:
-            capture += data
+            # Nobody would see what a background job adds once the variable is set.
+            capture += b"" if self._settled else data
             return
         with self._lock:
             waiting = self._waiting.setdefault(stream, bytearray())
@@ -129,6 +132,7 @@ class CellOutput:
 
     def settle(self, *, final: bool) -> None:
         with self._lock:
+            self._settled = True
             if self._timer:
                 self._timer.cancel()
                 self._timer = None

@@ -1,5 +1,6 @@
 """One command's life as a cell sees it: start, output, refusal and notes."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
@@ -48,13 +49,13 @@ class Run:
         assert self.job.ending is not None
         return self.job.ending.exit_code
 
-    def output_path(self) -> str | None:
-        """A file with the whole output, if one can be written."""
-        if self.job.ending and self.job.ending.output_path:
-            return self.job.ending.output_path
+    def output_path(self, stream: int) -> str | None:
+        """A file with all of that stream, if there can be one."""
         with suppress(SandboxError):
-            if path := self.job.send(Spill()).result()[0]:
-                return str(path)
+            if spilled := self.job.send(Spill()).result()[0]:
+                # The reply names stdout's file if it has any output. That of stderr lies beside it.
+                path = f"{os.path.splitext(spilled)[0]}.{('out', 'err')[stream]}"
+                return path if os.path.exists(path) else None
         return None
 
     def start(self) -> None:
