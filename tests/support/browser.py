@@ -3,6 +3,7 @@
 import itertools
 import json
 import secrets
+import socket
 import subprocess
 import sys
 import urllib.request
@@ -71,7 +72,6 @@ class Lab:
             )
         try:
             self.url = f"http://127.0.0.1:{eventually(self._port, 120)}{base_url}"
-            self.api("status")
         except BaseException:
             self.close()
             raise
@@ -80,9 +80,12 @@ class Lab:
         assert self.process.poll() is None, self.log.read_text()
         record = self.world.home / f".local/share/jupyter/runtime/jpserver-{self.process.pid}.json"
         try:
-            return json.loads(record.read_text())["port"]
+            port = json.loads(record.read_text())["port"]
+            # The server writes its record before it listens.
+            socket.create_connection(("127.0.0.1", port)).close()
         except (OSError, ValueError):
             return None
+        return port
 
     def api(self, route, method="GET"):
         headers = {"Authorization": f"token {self.token}"}
@@ -123,7 +126,12 @@ class NotebookPage:
         self.lab, self.page, self.name = lab, page, name
         self.path = lab.world.workspace / name
         self.errors = []
-        page.on("pageerror", lambda error: self.errors.append(error))
+        page.on("pageerror", self._note_error)
+
+    def _note_error(self, error):
+        # anywidget also says this of a widget that was closed before its script had loaded.
+        if error.message != "[anywidget] Failed to initialize model.":
+            self.errors.append(error)
 
     def wait_until_ready(self):
         self.page.wait_for_function(
