@@ -1,6 +1,7 @@
 """What `%sandbox top` shows, as plain data: every command of this process, and the open requests."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from . import phrases, table
 from .tails import TAIL_BYTES, tail_text
 
 PATIENCE = 5.0
+NO_ANSWER = "The supervisor is not answering, so the commands cannot be listed now."
 _MOST_CHILDREN = 200
 _LIMIT_NAMES = {"wall_time": "time", "cpu_time": "CPU time", "memory": "memory", "processes": "processes"}
 
@@ -24,9 +26,13 @@ def list_commands() -> dict[str, m.ProcessInfo]:
     """By a key that is unique across sandboxes. Starts no supervisor."""
     if (link := client.shared()) is None:
         return {}
-    request = m.ListProcesses(everywhere=True, sandbox=next(iter(list(link.members)), ""))
-    records = msgspec.convert(link.send(request).result(PATIENCE)[0], list[m.ProcessInfo])
-    return {f"{record.sandbox_id}/{record.id}": record for record in records}
+    for sandbox_id in list(link.members):
+        # Any open sandbox can ask, but this one may be just opening or closing.
+        with suppress(KeyError):
+            value, _ = link.send(m.ListProcesses(everywhere=True, sandbox=sandbox_id)).result(PATIENCE)
+            records = msgspec.convert(value, list[m.ProcessInfo])
+            return {f"{record.sandbox_id}/{record.id}": record for record in records}
+    return {}
 
 
 def plain_text(gauges: Gauges) -> str:
@@ -36,7 +42,11 @@ def plain_text(gauges: Gauges) -> str:
         time.sleep(0.05)
         readings = gauges.read()
     lines = [f"{reading.name}: {reading.text} ({reading.scope})" for reading in readings]
-    return "\n".join([*lines, "", table.process_table(list(list_commands().values()))])
+    try:
+        commands = table.process_table(list(list_commands().values()))
+    except TimeoutError:
+        commands = NO_ANSWER
+    return "\n".join([*lines, "", commands])
 
 
 def stop(record: m.ProcessInfo) -> None:

@@ -2,7 +2,8 @@
 
 import re
 
-TAIL_BYTES = 16384
+# All that the supervisor keeps for a tail.
+TAIL_BYTES = 8192
 _LINES = 12
 _WIDTH = 400
 _PIECE = re.compile(

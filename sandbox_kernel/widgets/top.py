@@ -28,7 +28,7 @@ class TopView(LiveView):
             self._records = overview.list_commands()
             details = {key: overview.details(self._records[key]) for key in unfolded & self._records.keys()}
         except TimeoutError:
-            problem = "The supervisor is not answering, so the list may be out of date."
+            problem = overview.NO_ANSWER
         except SandboxError as error:
             problem = str(error)
         sent = {} if fresh else self._rows

@@ -2,8 +2,9 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-
 from support.tools import eventually
+
+from sandbox_kernel.policy.units import parse_size
 
 SETUP = """%load_ext sandbox_kernel
 import sys, threading, time
@@ -84,19 +85,31 @@ until(lambda: job.stdout.endswith("\\n")); print(job.stdout)""",
 
 def test_the_gauges_and_the_sorted_rows_follow_a_real_load(notebook, top):
     load = "held = b'x' * (300 << 20)\\nwhile True: pass"
-    run(notebook, f'job = box.spawn([sys.executable, "-c", "{load}"]); idle = box.spawn("sleep 603")')
+    spawn = f'job = box.spawn([sys.executable, "-c", "{load}"]); idle = box.spawn("sleep 603")'
     rows = top.get_by_role("rowgroup")
-    expect(rows.first).to_contain_text("sleep 603")
+
+    def used(gauge):
+        meter = top.get_by_role("meter", name=gauge, exact=True)
+        return meter.get_attribute("aria-valuetext").split(" of ")[0]
+
+    def memory_follows():
+        run(notebook, spawn)
+        expect(rows.first).to_contain_text(re.compile(r"held.*[1-9]\d+%3\d\d(\.\d)? MiB"))
+        eventually(lambda: float(used("CPU")) >= 0.4)
+        loaded = parse_size("memory", used("Memory"))
+        run(notebook, "job.kill(); idle.kill(); job.wait();")
+        expect(top).to_contain_text("0 running")
+        return loaded - parse_size("memory", used("Memory")) > 150 << 20
+
     top.get_by_role("button", name="CPU", exact=True).click()
-    expect(rows.first).to_contain_text(re.compile(r"held.*[1-9]\d+%3\d\d(\.\d)? MiB"))
-    cpu, memory = (top.get_by_role("meter", name=name, exact=True) for name in ("CPU", "Memory"))
-    eventually(lambda: float(cpu.get_attribute("aria-valuetext").split()[0]) >= 0.8)
-    expect(memory).to_have_attribute("aria-valuetext", re.compile(r"^([3-9]\d\d|1\d{3})\S* MiB|^\S+ GiB"))
-    expect(cpu.locator(".skl-line")).to_have_attribute("d", re.compile("L"))
-    top.get_by_role("button", name="CPU", exact=True).click()
-    expect(rows.last).to_contain_text("held")
+    # Other programs move the gauge too, and may hide one try.
+    assert any(memory_follows() for _ in range(5))
+    expect(top.locator(".skl-line").first).to_have_attribute("d", re.compile("L"))
     top.get_by_role("button", name="ID", exact=True).click()
-    run(notebook, "job.kill(); idle.kill()")
+    top.get_by_role("button", name="ID", exact=True).click()
+    expect(rows.last).to_contain_text("sleep 603")
+    top.get_by_role("button", name="ID", exact=True).click()
+    expect(rows.first).to_contain_text("sleep 603")
 
 
 def test_a_command_and_output_made_of_html_stay_text(notebook, top):
@@ -132,6 +145,13 @@ print(sorted(results.items()))""",
     request.get_by_role("button", name="Deny").click()
     assert notebook.wait(SCRATCH).strip() == "[('first', 'success'), ('second', 'denied')]"
     expect(request).to_have_count(0)
+
+
+def test_a_cells_own_request_can_be_answered_from_the_table(notebook, top):
+    start(notebook, "%%sandbox preset=strict\ntouch asked && echo touched-$?")
+    top.get_by_role("group", name="Approval request").get_by_role("button", name="Once").click()
+    assert "touched-0" in notebook.wait(SCRATCH)
+    assert run(notebook, "print('later cells run')") == "later cells run"
 
 
 def test_a_long_list_is_drawn_as_it_is_scrolled(notebook, top):

@@ -1,5 +1,7 @@
-import pytest
+import subprocess
+import sys
 
+import pytest
 from support.kernel import Kernel
 from support.views import WIDGET, model_ids, received, send
 from support.world import World
@@ -68,6 +70,16 @@ def test_a_headless_top_is_plain_text(kernel):
     assert "comm_open" not in kinds(cell)
     assert cell.stdout.startswith("CPU: ")
     assert any("running" in line and "sleep 611" in line for line in cell.stdout.splitlines())
+
+
+def test_a_terminal_gets_plain_text(world):
+    code = SETUP + "live.STRIP_DELAY = 0\n!sleep 0.2\n%sandbox top\nprint('ipywidgets' in sys.modules)"
+    command = [sys.executable, "-m", "IPython", "-c", code]
+    done = subprocess.run(
+        command, cwd=world.workspace, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    *_, row, imported = done.stdout.splitlines()
+    assert ("done" in row, row.endswith("sleep 0.2"), imported) == (True, True, "False")
 
 
 def test_frames_hold_only_the_rows_that_changed(kernel):
