@@ -61,7 +61,6 @@ function factsView(content) {
   if (content.reason) row("Why", content.reason);
 
   const covers = make("span", "", content.covers);
-  if (content.covers) row(content.lasting, covers);
 
   const picker = make("select", "sk-card-folders", new Option("Only what it asks for", ""));
   picker.setAttribute("aria-label", "Folder to allow");
@@ -71,10 +70,10 @@ function factsView(content) {
     content.needs.forEach((need, i) => {
       if (need.kind === "write") targets[i].textContent = folder ?? need.target;
     });
-    covers.textContent = folder ? `writing anywhere in ${folder}` : content.covers;
+    covers.textContent = folder ? `writing to ${folder}, for any command` : content.covers;
   };
   if (content.folders.length) row("Folder", picker);
-  return { list, picker };
+  return { list, picker, covers };
 }
 
 /** @param {number} deadline */
@@ -100,7 +99,7 @@ export default () => {
     const left = model.get("seconds_left");
     const countdown = left === null ? null : countdownView(created + left * 1000);
     const command = commandView(content.command);
-    const { list, picker } = factsView(content);
+    const { list, picker, covers } = factsView(content);
 
     const title = make("span", "sk-card-title", "A command needs your approval");
     const header = make("div", "sk-card-header", title, countdown?.label ?? "");
@@ -128,8 +127,9 @@ export default () => {
       return button;
     });
     card.append(make("div", "sk-card-buttons", ...buttons));
+    if (content.covers) card.append(make("div", "sk-card-covers", `${content.lasting} will cover: `, covers));
     // Keeps JupyterLab from reading Enter, Space and the arrows as notebook shortcuts.
-    card.dataset.lmSuppressShortcuts = "true";
+    card.onkeydown = (event) => event.stopPropagation();
     el.append(card);
     return () => {
       command.stop();

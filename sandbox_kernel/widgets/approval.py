@@ -29,10 +29,10 @@ class ApprovalCard(Card):
                 | {"kind": need.kind}
                 for need in request.needs
             ],
-            "reason": visible(request.reason, one_line=True),
-            "warning": visible(request.warning, one_line=True),
+            "reason": phrases.prose(request.reason),
+            "warning": phrases.prose(request.warning),
             "lasting": lasting,
-            "covers": visible(request.covers, one_line=True) if lasting else "",
+            "covers": phrases.prose(request.covers) if lasting else "",
             "folders": [phrases.short_path(folder) for folder in request.folders],
             "answers": [
                 {"word": word, "label": phrases.ANSWER_LABELS[word], "meaning": phrases.ANSWER_MEANINGS[word]}

@@ -27,7 +27,8 @@ function noticeView(model) {
   result.setAttribute("role", "status");
   const notice = make("section", "sk-card sk-block", make("div", "sk-block-what", ...lines), button, result);
   notice.setAttribute("aria-label", "Sandbox block");
-  notice.dataset.lmSuppressShortcuts = "true";
+  // Keeps JupyterLab from reading Enter as a notebook shortcut.
+  notice.onkeydown = (event) => event.stopPropagation();
   const update = () => {
     result.textContent = model.get("result");
     button.hidden = model.get("allowed");

@@ -1,10 +1,13 @@
 """The words of the cards, in both their forms. All that is untrusted goes through `visible`."""
 
 import os
+import re
 import time
 
 from ..policy.display import visible
 from ..policy.grants import Need
+from ..policy.hosts import ANY_PUBLIC_HOST
+from ..policy.paths import within
 from ..policy.units import format_duration
 from ..supervisor.messages import ApprovalRequest
 
@@ -43,15 +46,23 @@ _OUTCOMES = {
     "deny": "Denied",
     "expired": "Denied, as nobody answered in time",
     "withdrawn": "No longer asked",
-    "covered": "Settled by another answer",
+    "covered": "Allowed by another answer",
 }
 
 
+def _home() -> str:
+    return os.path.realpath(os.path.expanduser("~"))
+
+
 def short_path(path: str) -> str:
-    home = os.path.realpath(os.path.expanduser("~"))
-    if home != "/" and (path == home or path.startswith(home + "/")):
+    if (home := _home()) != "/" and within(path, home):
         path = "~" + path[len(home) :]
     return visible(path, one_line=True)
+
+
+def prose(text: str) -> str:
+    """The supervisor's sentence, with its paths as short as the card's own."""
+    return visible(re.sub(rf"(?<!\S){re.escape(_home())}/", "~/", text), one_line=True)
 
 
 def clip(text: str, room: int) -> str:
@@ -63,6 +74,8 @@ def need_parts(need: Need, command: str = "") -> tuple[str, str]:
     verb = _VERBS.get(need.kind, visible(need.kind, one_line=True))
     if need.kind in ("run", "unconfined") and need.target in (command, ""):
         return ("run this command" if need.kind == "run" else verb), ""
+    if need == Need("host", ANY_PUBLIC_HOST):
+        return "connect to any public host", ""
     return verb, short_path(need.target)
 
 
@@ -85,13 +98,13 @@ def request_text(request: ApprovalRequest) -> str:
     lines = ["[sandbox] A command needs your approval"]
     lines += (f"  | {line}" for line in visible(request.command).rstrip("\n").split("\n"))
     rows = [("Wants to", need_text(need, request.command)) for need in request.needs]
-    rows += [("Why", visible(request.reason, one_line=True))]
-    rows += [("Warning", visible(request.warning, one_line=True))]
+    rows += [("Why", prose(request.reason))]
+    rows += [("Warning", prose(request.warning))]
     if request.expires is not None:
         rows.append(("Expires", f"in {format_duration(max(0, round(request.expires - time.time())))}"))
     rows += [(answer, ANSWER_MEANINGS[answer]) for answer in offered(request)]
     if lasting := " and ".join(answer for answer in ("session", "always") if answer in request.answers):
-        rows.append(("Covers", request.covers and f"{visible(request.covers, one_line=True)} ({lasting})"))
+        rows.append(("Covers", request.covers and f"{prose(request.covers)} ({lasting})"))
     rows += [
         (f"Folder {number}", f"{short_path(folder)} (to allow all of it, add {number}: once {number})")
         for number, folder in enumerate(request.folders, start=1)

@@ -59,16 +59,23 @@ def _grant_text(grant: Grant) -> str:
     return f"{need_text(Need(grant.kind, grant.target))} ({_LASTS.get(grant.scope, grant.scope)}{only})"
 
 
-def add_grant(notebook: Notebook, need: Need, *, save: bool = False) -> None:
-    notebook.sandbox()._handle.ask(m.AddGrant(need.kind, need.target, save), object)
+def add_grant(notebook: Notebook, need: Need, *, save: bool = False) -> list[Grant]:
+    return notebook.sandbox()._handle.ask(m.AddGrant(need.kind, need.target, save), list[Grant])
 
 
 def allow(notebook: Notebook, words: Sequence[str]) -> None:
-    save = "--save" in (words[0], words[-1]) or (words[0] != "run" and "--save" in words)
-    rest = list(words)
-    if save:
-        del rest[-1 if rest[-1] == "--save" else rest.index("--save")]
-    kind, *targets = rest or [""]
+    """A hint for several needs reads `allow A and %sandbox allow B`, and must work as it stands."""
+    groups: list[list[str]] = [[]]
+    for word in words:
+        groups[-1].append(word)
+        if groups[-1][-3:] == ["and", "%sandbox", "allow"]:
+            groups[-1:] = groups[-1][:-3], []
+    for need, save in [_read_need(group) for group in groups]:
+        _allow_one(notebook, need, save)
+
+
+def _read_need(words: list[str]) -> tuple[Need, bool]:
+    kind, *targets = [word for word in words if word != "--save"] or [""]
     if kind not in KINDS:
         forms = ", ".join(f"{name} {what}" for name, what in KINDS.items())
         raise mistake(f"allow cannot take {kind!r}.{suggestion(kind, KINDS)} Give one of: {forms}.")
@@ -77,15 +84,19 @@ def allow(notebook: Notebook, words: Sequence[str]) -> None:
             raise mistake(f"allow has no option {word}. Its only one is --save.")
     if not targets or (len(targets) > 1 and kind != "run"):
         raise mistake(f"allow {kind} takes one {KINDS[kind]}. If it has spaces, put it in quotes.")
-    need = Need(kind, _real_path(targets[0]) if KINDS[kind] == "PATH" else " ".join(targets))
+    target = " ".join(targets)
+    is_path = KINDS[kind] == "PATH" and not (kind == "socket" and target.startswith("@"))
+    return Need(kind, _real_path(target) if is_path else target), "--save" in words
 
+
+def _allow_one(notebook: Notebook, need: Need, save: bool) -> None:
     denials = _denials_of(notebook)
     before = denials.paths
     kept = {id: path for id, path in before.items() if path != need.target}
     if kept != before:
         denials.become(notebook, kept)
     try:
-        add_grant(notebook, need, save=save)
+        added = add_grant(notebook, need, save=save)
     except BaseException:
         if kept != before:
             denials.become(notebook, before)
@@ -93,7 +104,8 @@ def allow(notebook: Notebook, words: Sequence[str]) -> None:
     if kept != before:
         print(f"{short_path(need.target)} is no longer denied.")
     lasts = "in this workspace from now on" if save else "until restart"
-    print(f"Later commands may {need_text(need)}, {lasts}.")
+    wants = dict.fromkeys(need_text(Need(grant.kind, grant.target)) for grant in added)
+    print(f"Later commands may {' and '.join(wants)}, {lasts}.")
 
 
 def deny(notebook: Notebook, words: Sequence[str]) -> None:

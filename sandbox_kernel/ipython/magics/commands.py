@@ -40,7 +40,7 @@ _ALLOW = """\
   host NAME    connect to example.com, *.example.com, localhost:5432, or a tool's hosts (github)
   socket PATH  connect to a Unix socket
   secret NAME  read a hidden login
-  run WORDS    run commands that start with these words, with no prompt and still confined
+  run WORDS    run what a prompt or hint named (a program, a rule, a whole command), still confined
 It lasts until restart; with --save, for good in this workspace.
 Quote as in a shell. {name} and $name are not expanded."""
 _ANSWER = """\
@@ -94,9 +94,7 @@ def run_line(notebook: Notebook, line: str) -> None:
         raise mistake(f"%sandbox has no command {name!r}.{advice} %sandbox --help lists them.")
     subcommand = SUBCOMMANDS[name]
     words = rest if name == "explain" else split_words("".join(rest))
-    # After `allow run PROGRAM`, a flag is that program's.
-    own = words[:2] if (name, *words[:1]) == ("allow", "run") else words
-    if any(word.strip() in HELP_FLAGS for word in own):
+    if any(word.strip() in HELP_FLAGS for word in words):
         print(f"usage: {_usage(name)}\n{subcommand.summary}.\n{subcommand.details}".rstrip())
     elif len(words) < subcommand.fewest:
         raise mistake(f"Something is missing. Usage: {_usage(name)}. Add --help for more.")
