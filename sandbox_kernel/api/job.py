@@ -12,7 +12,7 @@ from ..policy.errors import SandboxError
 from ..policy.results import REFUSED_EXIT_CODE, Result
 from ..supervisor import messages as m
 from .client import Client, Response, SupervisorLostError
-from .mailbox import Mailbox, call_safely
+from .mailbox import Mailbox, call_safely, log
 
 T = TypeVar("T")
 
@@ -52,24 +52,44 @@ class Follower:
         self._hold = hold
         self._job, self._mailbox, self._on_output, self._on_end = job, mailbox, on_output, on_end
         self.offsets = [0, 0]
+        # A reader that wants only the end of a stream raises these to pass over the rest.
+        self.wanted_from = [0, 0]
         self.finished = False
         self._pull()
 
     def _pull(self) -> None:
-        reply = self._job.send(m.Read(offsets=(self.offsets[0], self.offsets[1]), hold=self._hold))
+        out, err = map(max, self.offsets, self.wanted_from)
+        reply = self._job.send(m.Read(offsets=(out, err), hold=self._hold))
         reply.add_done_callback(lambda _: self._mailbox.post(lambda: self._take(reply)))
 
     def _take(self, reply: Future[Response]) -> None:
-        value, data = (None, b"") if reply.exception() else reply.result()
-        chunk = msgspec.convert(value, m.Chunk) if value else m.Chunk(0, self.offsets[0], finished=True)
-        self.offsets[chunk.stream] = chunk.offset + len(data)
-        self.finished = chunk.finished
-        if not self.finished:
-            self._pull()
-        if data:
-            call_safely(self._on_output, chunk.stream, data)
+        if reply.exception():
+            self._take_from_result()
+        else:
+            value, data = reply.result()
+            chunk = msgspec.convert(value, m.Chunk)
+            self.offsets[chunk.stream] = chunk.offset + len(data)
+            self.finished = chunk.finished
+            if not self.finished:
+                self._pull()
+            if data:
+                call_safely(self._on_output, chunk.stream, data)
         if self.finished and self._on_end:
             call_safely(self._on_end)
+
+    def _take_from_result(self) -> None:
+        """The supervisor has dropped the record, so only what the result kept is left."""
+        self.finished = True
+        result, ending = self._job.result, self._job.ending
+        if result is None or ending is None:
+            return
+        for stream, kept in enumerate((result.stdout_bytes, result.stderr_bytes)):
+            if (missing := ending.sizes[stream] - self.offsets[stream]) <= 0:
+                continue
+            if ending.truncated:
+                log.warning("The last %d bytes of command %s were dropped unread", missing, self._job.id)
+            else:
+                call_safely(self._on_output, stream, kept[self.offsets[stream] : ending.sizes[stream]])
 
 
 class Job:
@@ -85,6 +105,8 @@ class Job:
         self.ended = threading.Event()
         self.on_input: Callable[[bool], object] | None = None
         self.follower: Follower | None = None
+        # A `Sandbox` closes when nothing refers to it, which must not be while its command is in use.
+        self.keeps_open: object = None
 
     def send(self, request: m.ProcessRequest, data: bytes = b"") -> Future[Response]:
         request.sandbox, request.process = self.sandbox_id, self.id
@@ -117,6 +139,11 @@ class Job:
         self.ended.set()
         self.mailbox.wake()
 
+    def abort(self, error: BaseException) -> Future[Response]:
+        """Ends the command, and has whoever waits for it get the error."""
+        self.error = error
+        return self.send(m.Cancel(now=True))
+
     def lost_ending(self) -> m.Ending:
         notes = f"[sandbox] {SupervisorLostError()}\n"
         if self.pid is None:
@@ -129,7 +156,7 @@ class Job:
     def has_returned(self) -> bool:
         """Whether there is a result, and the follower has delivered all the output that came before it."""
         if self.error or not self.ending:
-            return self.error is not None
+            return self.error is not None and self.ended.is_set()
         if self.follower is None or self.follower.finished:
             return True
         caught_up = all(
