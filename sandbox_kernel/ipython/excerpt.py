@@ -67,7 +67,7 @@ class Excerpt:
         self._spent = self._lines = 0
         self._column = self._width = 0
         self._head_is_full = False
-        self._cut = False
+        self.cut = False
         self._held_lines = 0
         self.held = ""
 
@@ -86,9 +86,9 @@ class Excerpt:
         return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in shown)
 
     def release(self) -> Rest:
-        text = last_lines(self.held, TAIL_LINES, min(TAIL_SIZE, self._limit // 2)) if self._cut else self.held
-        rest = Rest(text, self._cut, self._held_lines - text.count("\n"))
-        self.held, self._cut, self._held_lines = "", False, 0
+        text = last_lines(self.held, TAIL_LINES, min(TAIL_SIZE, self._limit // 2)) if self.cut else self.held
+        rest = Rest(text, self.cut, self._held_lines - text.count("\n"))
+        self.held, self.cut, self._held_lines = "", False, 0
         return rest
 
     def _fit(self, text: str) -> int:
@@ -117,5 +117,5 @@ class Excerpt:
         self._held_lines += text.count("\n")
         done, line_end, unfinished = self.held.rpartition("\n")
         self.held = done + line_end + drop_overdrawn(unfinished + text)
-        if self._cut or len(self.held) > self._limit - self._spent:
-            self._cut, self.held = True, self.held[-TAIL_SIZE:]
+        if self.cut or len(self.held) > self._limit - self._spent:
+            self.cut, self.held = True, self.held[-TAIL_SIZE:]

@@ -32,7 +32,7 @@ class _Stream:
         self._excerpt = Excerpt(run.output_limit)
         self._sample = b""
         self._binary = self._binary_noted = False
-        self._line_open = False
+        self._line_open = self._skipped = False
         self._window: str | None = None
         self.window_is_stale = False
 
@@ -41,6 +41,8 @@ class _Stream:
         if not self._watched:
             self.write(text)
             return
+        if self._excerpt.cut or self._binary:
+            self._skipped |= self._run.skip_backlog(self._index)
         sample = self._sample + data
         self._sample = sample[-_SAMPLE:]
         if self._binary:
@@ -72,6 +74,7 @@ class _Stream:
         rest = self._excerpt.release()
         if rest.cut:
             missing = f"{rest.lines:,} lines are" if rest.lines > 1 else "Part of the output is"
+            missing = "Many lines are" if self._skipped else missing
             self.note(f"[sandbox] {missing} left out here. {self._where()}\n")
         self.write(rest.text)
 

@@ -15,6 +15,8 @@ from .live import strip
 from .notebook import Notebook
 
 _NOT_FOUND = 127
+_BACKLOG = 16 * 2**20
+_LAST_STRETCH = 2**19
 
 
 class ProgramMissingError(SandboxUnavailableError):
@@ -57,6 +59,14 @@ class Run:
                 path = f"{os.path.splitext(spilled)[0]}.{('out', 'err')[stream]}"
                 return path if os.path.exists(path) else None
         return None
+
+    def skip_backlog(self, stream: int) -> bool:
+        """Jumps to the stream's end if a command that is over has left far more than is worth reading."""
+        ending, follower = self.job.ending, self.job.follower
+        if ending is None or follower is None or ending.sizes[stream] - follower.offsets[stream] < _BACKLOG:
+            return False
+        follower.wanted_from[stream] = ending.sizes[stream] - _LAST_STRETCH
+        return True
 
     def start(self) -> None:
         """Returns once the command runs. Its output stays with the supervisor."""

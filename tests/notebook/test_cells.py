@@ -177,6 +177,23 @@ def test_output_flows_and_an_interrupt_works_while_the_box_is_open(kernel):
     assert running(kernel) == []
 
 
+def test_the_box_makes_way_for_an_approval_and_comes_back(kernel):
+    allowed = kernel.world.outside / "allowed"
+    (kernel.world.workspace / "later.sh").write_text(f"{WAIT}; touch {allowed}")
+    cell = kernel.submit("!sh later.sh & read answer; echo got $answer", allow_stdin=True)
+    kernel.until(lambda: cell.prompts)
+    go(kernel)
+    for count, answer in ((2, "once"), (3, "this")):
+        kernel.until(lambda count=count: len(cell.prompts) == count)
+        kernel.client.input(answer)
+    assert kernel.finish(cell).stdout == "this\r\ngot this\r\n"
+    eventually(allowed.exists)
+
+
+def test_a_line_of_any_length_is_shown(kernel):
+    assert ok(kernel, "%%bash\npython3 -c \"print('z' * 300000)\"").stdout == "z" * 300000 + "\n"
+
+
 def test_no_pager_waits(kernel):
     need("git")
     kernel.world.sh(
@@ -216,6 +233,12 @@ def test_huge_output_shows_its_head_and_tail_and_where_the_rest_is(kernel, route
     assert saved_output(cell.stdout).decode().split() == numbers
 
 
+def test_a_flood_that_outruns_the_cell_still_ends_with_its_tail(kernel):
+    cell = ok(kernel, "%%bash\nyes | head -c 200000000; echo end")
+    assert cell.stdout.endswith("y\n" * 199 + "end\n")
+    assert cell.stdout.count("left out") == 1
+
+
 def test_each_stream_names_its_own_file(kernel):
     cell = ok(kernel, "%%bash\nseq 300000; seq 300001 600000 >&2")
     for text, last in ((cell.stdout, b"\n300000\n"), (cell.stderr, b"\n600000\n")):
@@ -225,9 +248,10 @@ def test_each_stream_names_its_own_file(kernel):
 def test_a_variable_gets_everything_even_past_the_spill_limit(start_kernel, world):
     configure(world, output_limit="10K", spill_limit="100K")
     kernel = start_kernel()
-    cell = ok(kernel, f"{LOAD}\nrows = !seq 1000000\n!seq 1000000")
+    ok(kernel, f"{LOAD}\nrows = !seq 1000000")
+    cell = ok(kernel, "%%bash\nseq 1000000")
     assert value(kernel, "rows == [str(n) for n in range(1, 1000001)]")
-    assert cell.stdout.endswith("\n1000000\r\n")
+    assert cell.stdout.endswith("\n1000000\n")
     assert len(cell.stdout) < 11_000
     assert "spill_limit" in cell.stderr
 

@@ -248,7 +248,11 @@ def test_files_in_the_workspace_cannot_shadow_our_imports(world, start_kernel):
     write_probe(world)
     for route in MAIN_ROUTES:
         ok(kernel, ROUTES[route])
-    ok(kernel, "!sleep 2.5; seq 200000")
+    # A slow command gets a widget, which takes more imports.
+    cell = kernel.submit("!until [ -e go ]; do sleep 0.02; done; seq 200000", allow_stdin=True)
+    kernel.until(lambda: cell.displays)
+    (world.workspace / "go").touch()
+    assert kernel.finish(cell).error is None
     shadowed = world.outside / "shadowed"
     assert not shadowed.exists(), shadowed.read_text()
     ok(kernel, "import this")

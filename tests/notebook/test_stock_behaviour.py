@@ -58,7 +58,7 @@ CELLS = {
     "separators": "%%bash\nfor n in $(seq 100); do printf 'file%s\\0' $n; done",
     "another encoding": "%%bash\nfor n in $(seq 100); do printf 'caf\\351 '; done",
     "many lines": "!seq 15000",
-    "long line": "%%bash\npython3 -c \"print('z' * 300000)\"",
+    "long line": "%%bash\npython3 -c \"print('z' * 5000)\"",
     "capture": (
         "get_ipython().run_cell_magic('capture', 'z', '!seq 200000')\nx = (len(z.stdout), z.stdout[-20:])"
     ),
