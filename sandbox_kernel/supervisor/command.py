@@ -193,7 +193,7 @@ class Run:
         assert self._tree is not None
         allowed = limit_values(self._limits).get("wall_time", float("inf"))
         while not event.done():
-            pause = self._meter.interval(self._wall_time()) * max(1, self._box.running_count / 20)
+            pause = self._meter.interval(self._box.running_count)
             left = allowed - self._wall_time() if not self._limit else pause
             await asyncio.wait([event], timeout=max(0.005, min(pause, left)))
             if event.done():
@@ -224,7 +224,7 @@ class Run:
 
     def _judge(self, tree: Tree) -> m.Ending:
         meter, violations, code = self._meter, self.mediator.violations, tree.exited.result()
-        if not self._stopped_for and code != 0 and (passed := meter.enforced()):
+        if not self._stopped_for and (passed := meter.enforced(failed=code != 0)):
             self._limit, self._stopped_for = passed, "limit"
         if self._stopped_for and code == 0 and self._had_returned:
             # The first process did well, but the record is now about the jobs that it left.

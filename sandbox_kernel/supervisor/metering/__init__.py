@@ -1,5 +1,6 @@
 """Measures a command's tree, and says when it has passed a limit."""
 
-from .meter import Accounting, Meter
+from .accounting import Accounting
+from .meter import Meter
 
 __all__ = ["Accounting", "Meter"]

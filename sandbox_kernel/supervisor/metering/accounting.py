@@ -1,0 +1,35 @@
+"""Chooses who keeps the accounts."""
+
+import os
+from contextlib import suppress
+
+from ...policy.model import Limits
+from .cgroup_meter import CgroupMeter
+from .delegation import find_delegated
+from .meter import Meter
+from .subtree import Subtree
+
+
+class Accounting:
+    """One for the whole supervisor, made before it has any child. `method` says who counts and enforces."""
+
+    def __init__(self) -> None:
+        self._subtree: Subtree | None = None
+        # The supervisor, and the owner that started it.
+        ours = {os.getpid(), os.getppid()}
+        with suppress(OSError):
+            if base := find_delegated(ours):
+                self._subtree = Subtree(base, ours)
+        self.method = "cgroup v2" if self._subtree else "sampling"
+
+    def meter(self, limits: Limits) -> Meter:
+        if self._subtree:
+            # If no more cgroups may be made, the limits still hold, and the record shows no cgroup.
+            with suppress(OSError):
+                return CgroupMeter(limits, self._subtree.next_group())
+        return Meter(limits)
+
+    def close(self) -> None:
+        if self._subtree:
+            self._subtree.close()
+            self._subtree = None
