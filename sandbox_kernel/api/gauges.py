@@ -40,7 +40,7 @@ class Reading:
         if self.unit == "bytes":
             return f"{format_size(self.used or 0)} of {format_size(self.total)}"
         total = f"{round(self.total, 2):g} core{'s' * (self.total != 1)}"
-        return total if self.used is None else f"{self.used:.1f} of {total}"
+        return total if self.used is None else f"{min(self.used, self.total):.1f} of {total}"
 
 
 class Gauges:
