@@ -13,7 +13,7 @@ from ..supervisor.messages import Answer, ApprovalRequest
 from . import ambient
 from .client import Client, start_thread
 from .job import Job
-from .mailbox import log
+from .mailbox import log_failure
 
 Approver = Callable[[ApprovalRequest], str | Awaitable[str]]
 
@@ -27,7 +27,7 @@ class Pending:
     closed: Future[str] = field(default_factory=Future)
 
     def answer(self, answer: object, folder: str | None = None) -> None:
-        text = answer if isinstance(answer, str) else "deny"
+        text = str.__str__(answer) if isinstance(answer, str) and len(answer) < 100 else "deny"
         if not self.closed.done():
             self.client.send(Answer(self.request, text, folder, sandbox=self.request.sandbox_id))
 
@@ -37,16 +37,16 @@ pending: dict[str, Pending] = {}
 
 
 class Asker:
-    """An approver with a true `inline` attribute runs on the thread that waits for the command, if one does."""
+    """An approver with a true `inline` attribute runs on the thread, if any, that waits for the command."""
 
     def __init__(self, approver: Approver | None) -> None:
-        self._approver = approver
+        self.approver = approver
         self._queue: deque[tuple[Pending, Job]] = deque()
         self._lock = threading.Lock()
 
     def asked(self, request: ApprovalRequest, job: Job) -> None:
         waiting = pending[request.id] = Pending(request, job.client)
-        approver = self._approver or ambient.approver
+        approver = self.approver or ambient.approver
         if approver is None:
             waiting.answer("deny")
         elif getattr(approver, "inline", False) and job.mailbox.attended and job.mailbox.loop is None:
@@ -72,15 +72,15 @@ class Asker:
 
     def _consult(self, waiting: Pending, job: Job) -> None:
         answer: object = "deny"
-        approver = self._approver or ambient.approver
+        approver = self.approver or ambient.approver
         try:
             if approver and not waiting.closed.done():
                 answer = approver(waiting.request)
                 if inspect.isawaitable(answer):
                     answer = _await(answer, waiting, job)
-        except Exception:
+        except (Exception, SystemExit):
             answer = "deny"
-            log.exception("The approver failed, so the request is denied")
+            log_failure("The approver failed, so the request is denied")
         finally:
             waiting.answer(answer)
 

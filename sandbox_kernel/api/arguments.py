@@ -1,7 +1,8 @@
 """Checks what callers pass, so that a mistake fails at once and names the argument."""
 
+import inspect
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import IO, TypeVar
 
 from ..policy.environment import is_basic
@@ -12,9 +13,17 @@ PathLike = str | os.PathLike[str]
 CommandLike = str | Sequence[PathLike]
 Input = str | bytes | IO[str] | IO[bytes]
 
+# For options that come from habits of `subprocess`.
+_OTHER_WORDS = {
+    "input": "stdin",
+    "shell": "a string for bash, or a list to run a program directly",
+    "stderr": "the result's stderr, or output='combined'",
+    **dict.fromkeys(("stdout", "capture_output", "text", "encoding"), "the result's stdout or stdout_bytes"),
+}
+
 
 def _text(field: str, value: object) -> str:
-    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    text = os.fsdecode(value) if isinstance(value, os.PathLike | bytes) else value
     if not isinstance(text, str):
         raise PolicyError(f"{field} holds {value!r}, which is not text. Convert it with str().", field=field)
     if "\0" in text:
@@ -23,7 +32,8 @@ def _text(field: str, value: object) -> str:
         os.fsencode(text)
     except UnicodeEncodeError as error:
         raise PolicyError(f"{field} holds a character that cannot be encoded: {error}", field=field) from None
-    return text
+    # A subclass, such as numpy's, could not be sent.
+    return str.__str__(text)
 
 
 def read_command(command: object) -> str | list[str]:
@@ -32,7 +42,7 @@ def read_command(command: object) -> str | list[str]:
     if isinstance(command, list | tuple) and command:
         return [_text("command", word) for word in command]
     raise PolicyError(
-        f"command cannot be {command!r}. Give a string for bash, or a list of the program and its arguments.",
+        f"command cannot be {command!r:.200}. Give a string for bash, or a list of a program's words.",
         field="command",
     )
 
@@ -47,23 +57,32 @@ def read_env(env: object) -> dict[str, str]:
     return variables
 
 
-def inherited_env(inherit: bool | Iterable[str]) -> dict[str, str]:
+def inherited_env(inherit: bool | tuple[str, ...]) -> dict[str, str]:
     """All of this process's variables, or the basic ones and those named."""
     if inherit is True:
         return dict(os.environ)
-    names = {inherit} if isinstance(inherit, str) else set(inherit or ())
-    return {name: os.environ[name] for name in os.environ if name in names or is_basic(name)}
+    return {name: value for name, value in os.environ.items() if name in (inherit or ()) or is_basic(name)}
 
 
-def read_stdin(stdin: object) -> bytes | None:
-    data = stdin.read() if hasattr(stdin, "read") else stdin
-    if isinstance(data, str):
-        return data.encode(errors="surrogateescape")
-    if isinstance(data, bytes | bytearray | memoryview):
-        return bytes(data)
-    if data is not None:
-        raise PolicyError(f"stdin must be text, bytes or an open file; got {stdin!r}.", field="stdin")
-    return None
+def names(field: str, values: object) -> tuple[str, ...]:
+    """One name, or several."""
+    found = tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
+    if isinstance(values, Mapping) or not all(isinstance(name, str) for name in found):
+        raise PolicyError(f"{field} must be a list of names; got {values!r}.", field=field)
+    return tuple(map(str, found))
+
+
+def check_switches(**switches: object) -> None:
+    for field, value in switches.items():
+        if value not in (True, False, None):
+            raise PolicyError(f"{field} cannot be {value!r}. Valid values: True, False.", field=field)
+
+
+def check_options(given: Iterable[str], valid: Collection[str]) -> None:
+    for name in given:
+        if name not in valid:
+            advice = f" Use {_OTHER_WORDS[name]}." if name in _OTHER_WORDS else ""
+            raise TypeError(f"There is no option {name!r}.{advice} Options: {', '.join(valid)}.")
 
 
 def instance(field: str, value: object, kind: type[T]) -> T:
@@ -79,3 +98,8 @@ def check_callable(**callbacks: object) -> None:
     for field, value in callbacks.items():
         if value is not None and not callable(value):
             raise PolicyError(f"{field} must be a function; got {value!r}.", field=field)
+        if field != "approver" and inspect.iscoroutinefunction(value):
+            raise PolicyError(
+                f"{field} is an async function, which nothing would await. Give a plain one.",
+                field=field,
+            )

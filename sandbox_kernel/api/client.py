@@ -23,10 +23,11 @@ Response = tuple[Any, bytes]
 
 
 class SupervisorLostError(SandboxUnavailableError):
-    def __init__(self) -> None:
-        super().__init__(
-            "The supervisor stopped, and its commands with it. The next command starts a new one."
-        )
+    def __init__(
+        self,
+        message: str = "The supervisor stopped, and its commands with it. The next command starts a new one.",
+    ) -> None:
+        super().__init__(message)
 
 
 class Member(Protocol):
@@ -47,11 +48,17 @@ class Client:
         self._writer = start_thread("writer", self._write)
         self.members: dict[str, Member] = {}
         self.alive = True
+        self._accepting = True
+        self._loss: tuple[str, ...] = ()
         self._reader = start_thread("reader", self._read)
 
     @property
     def pid(self) -> int:
         return self._link.process.pid
+
+    def is_running(self) -> bool:
+        """Unlike `alive`, this does not wait for the reading thread to notice."""
+        return self.alive and self._link.process.poll() is None
 
     def send(self, request: Request, data: bytes = b"") -> Future[Response]:
         request.ticket = next(self._tickets)
@@ -59,11 +66,11 @@ class Client:
         reply: Future[Response] = Future()
         reply.set_running_or_notify_cancel()
         with self._lock:
-            if self.alive:
+            if self._accepting:
                 self._waiting[request.ticket] = reply
                 self._outbox.put(frame)
                 return reply
-        reply.set_exception(SupervisorLostError())
+        reply.set_exception(SupervisorLostError(*self._loss))
         return reply
 
     def ask(self, request: Request, kind: type[T], data: bytes = b"") -> T:
@@ -76,11 +83,13 @@ class Client:
 
     def _read(self) -> None:
         try:
-            with suppress(OSError, framing.ProtocolError):
+            with suppress(OSError):
                 while True:
                     message_size, data_size = framing.sizes(self._take(framing.HEADER.size))
                     message = framing.unpack(self._take(message_size), Notices)
                     self._deliver(message, self._take(data_size))
+        except framing.ProtocolError as error:
+            self._loss = (f"The supervisor was stopped. {error}",)
         finally:
             self._finish()
 
@@ -97,14 +106,15 @@ class Client:
         if isinstance(message, Event):
             if member := self.members.get(message.sandbox):
                 member.receive(message, data)
+        elif (reply := self._waiting.pop(message.ticket, None)) is None:
+            raise framing.ProtocolError(message.failure.message if message.failure else "It replied unasked.")
         elif message.failure:
-            self._waiting.pop(message.ticket).set_exception(framing.from_failure(message.failure))
+            reply.set_exception(framing.from_failure(message.failure))
         else:
-            self._waiting.pop(message.ticket).set_result((message.value, data))
+            reply.set_result((message.value, data))
 
     def _finish(self) -> None:
-        with self._lock:
-            self.alive = False
+        self.alive = False
         self._outbox.put(None)
         with suppress(OSError):
             self._link.stream.shutdown(socket.SHUT_RDWR)
@@ -115,12 +125,18 @@ class Client:
         except subprocess.TimeoutExpired:
             self._link.process.kill()
             self._link.process.wait()
-        for member in list(self.members.values()):
-            member.lost()
-        while self._waiting:
-            self._waiting.popitem()[1].set_exception(SupervisorLostError())
+        # Requests fail only now, so that whoever learns of the loss from one finds every command ended.
+        try:
+            for member in list(self.members.values()):
+                member.lost()
+        finally:
+            with self._lock:
+                self._accepting = False
+            while self._waiting:
+                self._waiting.popitem()[1].set_exception(SupervisorLostError(*self._loss))
 
     def close(self) -> None:
+        """Returns when the supervisor has gone and all members know."""
         with suppress(OSError):
             self._link.stream.shutdown(socket.SHUT_WR)
         self._reader.join()
@@ -128,8 +144,11 @@ class Client:
     def disown(self) -> None:
         """In a forked child: let go of the stream, or the supervisor would not see its owner die."""
         self._lock = threading.Lock()
-        self.alive = False
+        self.alive = self._accepting = False
+        self._loss = ("This command belongs to the process that started it, and this one is a fork.",)
         self._link.stream.close()
+        # Popen takes a child that is not ours for ended, and then has nothing to warn of.
+        self._link.process.poll()
 
 
 def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
@@ -148,13 +167,13 @@ def shared() -> Client | None:
     return client if client and client.alive else None
 
 
-def join(sandbox_id: str, member: Member) -> Client | None:
-    """The shared client, started if need be; None if another open sandbox has this id."""
+def join(sandbox_id: str, member: Member) -> tuple[Client, Member]:
+    """The shared client, started if need be, and the member that has this id: perhaps another."""
     global _shared
     with _shared_lock:
-        if _shared is None or not _shared.alive:
+        if _shared is None or not _shared.is_running():
             _shared = Client()
-        return _shared if _shared.members.setdefault(sandbox_id, member) is member else None
+        return _shared, _shared.members.setdefault(sandbox_id, member)
 
 
 def leave(client: Client, sandbox_id: str) -> None:

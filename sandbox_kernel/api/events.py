@@ -82,6 +82,7 @@ class Listener:
         self._following: set[str] = set()
         self.mailbox = mailbox
         self.active = True
+        self._closing = self._lagging = False
 
     def _emit(self, event: Event) -> None:
         if self.active:
@@ -110,18 +111,39 @@ class Listener:
             self._emit(OutputEvent(time.time(), job.sandbox_id, job.id, m.STREAMS[stream], text))
 
         def on_end() -> None:
-            decoder.flush()
-            self._emit(ExitedEvent(time.time(), job.sandbox_id, job.id, job.snapshot()))
-            self._following.discard(job.id)
+            try:
+                decoder.flush()
+                self._emit(ExitedEvent(time.time(), job.sandbox_id, job.id, job.snapshot()))
+            finally:
+                self._following.discard(job.id)
+                self._caught_up()
 
         decoder = Decoder(on_text)
         self._following.add(job.id)
         Follower(job, self.mailbox, decoder.feed, on_end)
 
+    def _caught_up(self) -> None:
+        if self._following:
+            return
+        self._lagging = False
+        if self._closing and self._on_close:
+            self._on_close()
+
     def catch_up(self, timeout: float, job_id: str | None = None) -> None:
-        """Gives the listener a moment to hear the last of one ended command, or of them all."""
-        self.mailbox.settle(lambda: job_id not in self._following if job_id else not self._following, timeout)
+        """Gives the listener a moment to hear the last of one ended command, or of them all.
+
+        One that missed its moment holds up no further command until it has caught up by itself.
+        """
+        if job_id is None:
+            self.mailbox.settle(lambda: not self._following, timeout)
+        elif not self._lagging:
+            self._lagging = not self.mailbox.settle(lambda: job_id not in self._following, timeout)
 
     def close(self) -> None:
-        if self._on_close:
-            self.mailbox.post(self._on_close)
+        """`on_close` follows the last event."""
+
+        def begin() -> None:
+            self._closing = True
+            self._caught_up()
+
+        self.mailbox.post(begin)

@@ -1,5 +1,8 @@
 """The client's side of one sandbox: its life, and the routing of what the supervisor says about it."""
 
+import _thread
+import atexit
+import gc
 import itertools
 import os
 import shlex
@@ -16,6 +19,7 @@ import msgspec
 from ..backends.linux.procfs import status_field
 from ..policy.errors import PolicyError, SandboxError
 from ..supervisor import messages as m
+from ..supervisor.scratch import Scratch, root_in, sweep, usual_roots
 from . import ambient, approvals, client
 from .client import Client, Response, SupervisorLostError
 from .events import Listener
@@ -49,43 +53,48 @@ def _umask() -> int:
 class Handle:
     """`status` goes from `created` to `running`, between that and `stopped`, and at last to `closed`."""
 
-    def __init__(
-        self, id: str, setup: m.Setup, approver: approvals.Approver | None, on_status: Callable[[str], None]
-    ) -> None:
+    def __init__(self, id: str, setup: m.Setup, approver: approvals.Approver | None) -> None:
         self.id, self.setup = id, setup
         self.status = "created"
         self.listeners: list[Listener] = []
-        self._on_status = on_status
+        self.on_status: Callable[[str], None] | None = None
+        # Holds the workspace of a temporary sandbox.
+        self.scratch: Scratch | None = None
         self._asker = approvals.Asker(approver)
         self._client: Client | None = None
         self._running: dict[str, Job] = {}
         self._known: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
         self._life = threading.RLock()
+        self._listing = threading.RLock()
         self._creator = os.getpid()
-        self._restarted = False
+        self._restarted = self._abandoned = False
+        _handles.add(self)
 
     @property
     def connected(self) -> bool:
-        return self._client is not None and self._client.alive
+        return (link := self._client) is not None and link.is_running()
 
     def start(self) -> Client:
         with self._life:
-            if self.status == "closed":
-                raise SandboxClosedError(f"The sandbox {self.id} is closed. Make a new Sandbox.")
             if self.status != "running" or not self.connected:
                 self.configure(self.setup)
+            self._require_open()
             assert self._client is not None
             return self._client
 
+    def _require_open(self) -> None:
+        if self.status == "closed":
+            raise SandboxClosedError(f"The sandbox {self.id} is closed. Make a new Sandbox.")
+
     def configure(self, setup: m.Setup) -> None:
-        """Starts the sandbox with this setup, or changes it for later commands. On failure, nothing changes."""
+        """Starts the sandbox with this setup, or changes it for later commands. A failure changes nothing."""
         with self._life:
+            self._require_open()
             if os.getpid() != self._creator:
                 # A forked child gets its own supervisor, which must not remove the parent's workspace.
                 setup = msgspec.structs.replace(setup, temporary=False)
-            was_connected = self.connected
-            if (joined := client.join(self.id, self)) is None:
-                raise PolicyError(f"Another open sandbox has the id {self.id!r}. Choose another.", field="id")
+            self._forget_dead_supervisor()
+            was_connected, joined = self.connected, self._join()
             try:
                 joined.send(m.Open(setup, sandbox=self.id)).result()
             except BaseException:
@@ -96,6 +105,28 @@ class Handle:
             self._client, self.setup = joined, setup
             self._become("running")
 
+    def _forget_dead_supervisor(self) -> None:
+        if self._client and not self.connected:
+            # Its `lost` must have been heard before any command of the next one begins.
+            self._client.close()
+            self._client = None
+            if self.status == "running":
+                self._become("stopped")
+
+    def _join(self) -> Client:
+        joined, member = client.join(self.id, self)
+        if isinstance(member, Handle) and member is not self:
+            # Running a cell again drops the sandbox that had the id.
+            gc.collect()
+            if member._abandoned:
+                member.close()
+                joined, member = client.join(self.id, self)
+        if member is not self:
+            raise PolicyError(
+                f"Another open sandbox has the id {self.id!r}. Close that one first.", field="id"
+            )
+        return joined
+
     def stop(self) -> None:
         with self._life:
             if self.status == "running":
@@ -104,20 +135,47 @@ class Handle:
 
     def close(self) -> None:
         with self._life:
+            self.stop()
             if self.status == "closed":
                 return
-            self.stop()
+            # The on_stop hook may have run a command, and must not get the chance again.
+            self.status = "stopped"
             for listener in self.listeners:
                 listener.catch_up(1)
-            self._tell(m.Close())
+            self._tell(m.Close(keep_workspace=True))
             if self._client:
                 client.leave(self._client, self.id)
-            self._become("closed")
+            self._forget_dead_supervisor()
+            try:
+                self._become("closed")
+            finally:
+                for listener in self.listeners:
+                    listener.close()
+                if self.scratch:
+                    self.scratch.remove()
+
+    def abandon(self) -> None:
+        """Closes soon. The garbage collector calls this, at a moment when any lock may be held."""
+        self._abandoned = True
+        if self.status != "closed" and os.getpid() == self._creator:
+            _thread.start_new_thread(client.start_thread, ("closer", self.close))
+
+    def after_fork(self) -> None:
+        """The parent keeps its commands and its listeners. The next command starts a new supervisor."""
+        self._life, self._listing = threading.RLock(), threading.RLock()
+        self._asker = approvals.Asker(self._asker.approver)
+        self._client, self._restarted, self.listeners = None, False, []
+        self.status = "stopped" if self.status == "running" else self.status
+        while self._running:
+            job = self._running.popitem()[1]
+            job.mailbox, job.follower, job.ended = Mailbox(), None, threading.Event()
+            job.fail(job.send(m.Inspect()).exception() or SupervisorLostError())
 
     def _become(self, status: str) -> None:
         if status != self.status:
             self.status = status
-            self._on_status(status)
+            if self.on_status:
+                self.on_status(status)
 
     def _tell(self, request: m.Request) -> None:
         if self._client:
@@ -127,7 +185,8 @@ class Handle:
 
     def ask(self, request: m.Request, kind: type[T]) -> T:
         request.sandbox = self.id
-        link = self._client if self._client and self.connected and self.status != "closed" else self.start()
+        if (link := self._client) is None or not link.is_running() or self.status == "closed":
+            link = self.start()
         return link.ask(request, kind)
 
     def launch(
@@ -145,45 +204,54 @@ class Handle:
         `on_output` gets all the output in order, and `on_end` follows the last of it. `on_input` is told
         when a process waits to read the command's terminal, and whether echo is off.
         """
-        link = self.start()
-        job = Job(link, self.id, str(next(_job_ids)), command_text(command), mailbox or Mailbox())
-        job.on_input = on_input
         cell = command.cell or (ambient.current_cell() if ambient.current_cell else None)
         command = msgspec.structs.replace(command, cell=cell, umask=_umask(), followed=bool(on_output))
-        self._running[job.id] = self._known[job.id] = job
-        request = m.Start(command=command, has_input=stdin is not None, notice=_RESTARTED * self._restarted)
-        try:
-            job.send(request, stdin or b"").add_done_callback(lambda reply: self._accepted(job, reply))
-        except SandboxError:
-            del self._running[job.id]
-            raise
-        self._restarted = False
-        if on_output:
-            job.follower = Follower(job, job.mailbox, on_output, on_end, hold=True)
+        # Under the lock, a `stop` or `close` comes wholly before the command or ends it.
+        with self._life:
+            job = Job(self.start(), self.id, str(next(_job_ids)), command_text(command), mailbox or Mailbox())
+            job.on_input = on_input
+            self._running[job.id] = self._known[job.id] = job
+            notice = _RESTARTED * self._restarted
+            try:
+                reply = job.send(
+                    m.Start(command=command, has_input=stdin is not None, notice=notice), stdin or b""
+                )
+                reply.add_done_callback(lambda _: self._accepted(job, reply, notice))
+                self._restarted &= not notice
+                if on_output:
+                    job.follower = Follower(job, job.mailbox, on_output, on_end, hold=True)
+            except BaseException:
+                job.send(m.Cancel(now=True))
+                self._running.pop(job.id, None)
+                raise
         return job
 
-    def _accepted(self, job: Job, reply: Future[Response]) -> None:
+    def _accepted(self, job: Job, reply: Future[Response], notice: str) -> None:
         if (error := reply.exception()) and self._running.pop(job.id, None):
+            self._restarted |= bool(notice)
             job.fail(error)
 
     def listen(self, listener: Listener) -> Callable[[], None]:
         def unsubscribe() -> None:
             listener.active = False
-            self.listeners = [other for other in self.listeners if other is not listener]
+            with self._listing:
+                self.listeners = [other for other in self.listeners if other is not listener]
 
-        self.listeners = [*self.listeners, listener]
+        with self._listing:
+            self.listeners = [*self.listeners, listener]
         return unsubscribe
 
     def job(self, info: m.ProcessInfo) -> Job | None:
         """The job behind a record, rebuilt from the supervisor if need be; None if it was just dropped."""
         if (job := self._known.get(info.id)) is None:
-            assert self._client is not None
-            job = Job(self._client, self.id, info.id, info.command, Mailbox())
+            if (link := self._client) is None:
+                return None
+            job = Job(link, self.id, info.id, info.command, Mailbox())
             job.mailbox.release()
             job.pid = info.pid
             try:
                 value, data = job.send(m.Snapshot()).result()
-            except KeyError:
+            except SandboxError:
                 return None
             job.receive(m.Ended(msgspec.convert(value, m.Ending)), data)
             self._known[info.id] = job
@@ -209,3 +277,27 @@ class Handle:
                 self._asker.answered(waiting.request, "withdrawn")
         for job in list(self._running.values()):
             self.receive(m.Ended(job.lost_ending(), sandbox=self.id, process=job.id, time=time.time()), b"")
+        storage = self.setup.storage
+        places = filter(None, [storage.state_dir, storage.spill_dir, self.setup.owner.temp])
+        for root in {*usual_roots(), *map(root_in, places)}:
+            sweep(root)
+
+
+_handles: weakref.WeakSet[Handle] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    for handle in list(_handles):
+        if handle._creator == os.getpid():
+            handle.close()
+
+
+def _after_fork() -> None:
+    approvals.pending.clear()
+    for handle in list(_handles):
+        handle.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -139,10 +139,10 @@ class Job:
         self.ended.set()
         self.mailbox.wake()
 
-    def abort(self, error: BaseException) -> Future[Response]:
+    def abort(self, error: BaseException) -> None:
         """Ends the command, and has whoever waits for it get the error."""
         self.error = error
-        return self.send(m.Cancel(now=True))
+        self.send(m.Cancel(now=True))
 
     def lost_ending(self) -> m.Ending:
         notes = f"[sandbox] {SupervisorLostError()}\n"
@@ -165,7 +165,7 @@ class Job:
         return caught_up and not self.ended.is_set()
 
     def attend(self, done: Callable[[], bool]) -> None:
-        """Serves the callbacks on this thread until `done`. An interrupt ends the tree, and is raised again."""
+        """Serves the callbacks on this thread until `done`. An interrupt ends the tree first."""
         try:
             self.mailbox.serve(done)
         except BaseException:

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from .._imports import trusted_imports
 from .client import start_thread
 
 if TYPE_CHECKING:
@@ -62,13 +63,12 @@ class Mailbox:
             self.attended, self.loop = False, None
             self.wake()
 
-    def settle(self, done: Callable[[], bool], timeout: float | None) -> None:
-        """Waits until the mailbox's own thread has made `done` true and left."""
-        helper = self._helper
-        if self.attended or helper is threading.current_thread():
-            return
+    def settle(self, done: Callable[[], bool], timeout: float | None) -> bool:
+        """Waits until the mailbox's own thread has made `done` true and left. False if time ran out."""
+        if self.attended or self._helper is threading.current_thread():
+            return True
         with self._changed:
-            self._changed.wait_for(lambda: self._helper is None and done(), timeout)
+            return self._changed.wait_for(lambda: self._helper is None and done(), timeout)
 
     def _serve_on_loop(self) -> None:
         for _ in range(len(self._items)):
@@ -87,11 +87,17 @@ class Mailbox:
             try:
                 item()
             except BaseException:
-                log.exception("A sandbox callback failed")
+                log_failure("A sandbox callback failed")
 
 
 def call_safely(callback: Callable[..., object], *arguments: object) -> None:
     try:
         callback(*arguments)
     except Exception:
-        log.exception("A sandbox callback failed")
+        log_failure("A sandbox callback failed")
+
+
+def log_failure(message: str) -> None:
+    # Formatting a traceback imports modules.
+    with trusted_imports():
+        log.exception(message)

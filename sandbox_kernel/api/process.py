@@ -2,6 +2,7 @@
 
 import io
 import signal as signals
+import threading
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,6 +12,8 @@ import msgspec
 from ..policy.errors import PolicyError, SandboxError
 from ..policy.results import Result
 from ..supervisor import messages as m
+from ..supervisor.framing import ClosedPipeError
+from .feeding import to_bytes
 from .job import Job
 
 if TYPE_CHECKING:
@@ -19,12 +22,21 @@ if TYPE_CHECKING:
 
 def signal_number(signal: object) -> int:
     """Reads `9`, `"9"`, `"kill"` or `"SIGKILL"`."""
-    text = str(int(signal) if isinstance(signal, int) else signal).strip().upper()
+    text = str(int(signal) if isinstance(signal, signals.Signals) else signal).strip().upper()
     if text.isdecimal() and int(text) in signals.valid_signals():
         return int(text)
     with suppress(KeyError):
         return signals.Signals[f"SIG{text.removeprefix('SIG')}"]
     raise PolicyError(f"{signal!r} is not a signal. Give a name such as TERM, or its number.", field="signal")
+
+
+def _write(job: Job, data: bytes) -> None:
+    try:
+        job.send(m.Write(), data).result()
+    except SandboxError:
+        if job.ended.is_set():
+            raise ClosedPipeError(f"Command {job.id} has ended, so it takes no more input.") from None
+        raise
 
 
 class _Reader(io.RawIOBase):
@@ -67,8 +79,8 @@ class _Writer(io.RawIOBase):
         return True
 
     def write(self, data: "ReadableBuffer") -> int:
-        payload = bytes(data)
-        self._job.send(m.Write(), payload).result()
+        payload = bytes(memoryview(data))
+        _write(self._job, payload)
         return len(payload)
 
     def close(self) -> None:
@@ -136,7 +148,8 @@ class Process:
         return self._job.ask(m.Inspect(), m.ProcessInfo)
 
     def write(self, data: str | bytes) -> None:
-        self._job.send(m.Write(), data.encode() if isinstance(data, str) else bytes(data)).result()
+        """Returns once the pipe has taken it all. Raises `BrokenPipeError` if stdin is closed."""
+        _write(self._job, to_bytes("data", data))
 
     def close_stdin(self) -> None:
         with suppress(SandboxError):
@@ -145,10 +158,15 @@ class Process:
     def wait(self, timeout: float | None = None) -> Result:
         """Raises `TimeoutError`, and leaves the command running, if it has not ended by then."""
         job = self._job
+        if not isinstance(timeout, int | float | None) or timeout != timeout:
+            raise PolicyError(f"timeout cannot be {timeout!r}. Give a number of seconds.", field="timeout")
+        timeout = None if timeout is None else min(timeout, threading.TIMEOUT_MAX / 2)
         if not job.ended.wait(timeout):
             raise TimeoutError(f"Command {self.id} is still running after {timeout} s. kill() ends it.")
         if job.follower:
             job.mailbox.settle(job.has_returned, timeout)
+        if job.error:
+            raise job.error
         return job.snapshot()
 
     def kill(self, signal: int | str = 9) -> None:

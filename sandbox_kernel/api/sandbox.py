@@ -5,7 +5,7 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self, TypedDict, Unpack
+from typing import Any, Literal, NoReturn, Self, TypedDict, Unpack
 
 import msgspec
 
@@ -15,6 +15,7 @@ from ..policy.model import Limits, Policy, path_text
 from ..policy.results import CommandFailedError, Result
 from ..policy.units import parse_duration
 from ..supervisor import messages as m
+from ..supervisor.framing import UnknownIdError
 from ..supervisor.scratch import Scratch
 from . import ambient
 from . import arguments as args
@@ -22,6 +23,7 @@ from .approvals import Approver
 from .arguments import CommandLike, Input, PathLike
 from .awaiting import finish_async, iterate_events
 from .events import Decoder, Event, Listener
+from .feeding import Feed, read_stdin
 from .handle import Handle
 from .job import Job
 from .mailbox import Mailbox, call_safely
@@ -43,6 +45,9 @@ class RunOptions(TypedDict, total=False):
     pty: bool
     on_stdout: TextCallback | None
     on_stderr: TextCallback | None
+
+
+_OPTIONS = tuple(RunOptions.__annotations__)
 
 
 class Sandbox:
@@ -71,20 +76,26 @@ class Sandbox:
         if id is not None and not (isinstance(id, str) and id.isprintable() and 0 < len(id) <= 100):
             raise PolicyError(f"id cannot be {id!r}. Give up to 100 printable characters.", field="id")
         self._env = args.read_env(env)
-        self._inherit_env = inherit_env if isinstance(inherit_env, bool | str) else tuple(inherit_env or ())
-        self._hooks = {"running": on_start, "stopped": on_stop, "closed": on_close}
-        self._remove_workspace: Callable[[], object] | None = None
+        self._inherit_env = inherit_env is True or args.names("inherit_env", inherit_env or ())
+        policy, limits = args.instance("policy", policy, Policy), args.instance("limits", limits, Limits)
         setup = build_setup(
             prepare_workspace(workspace),
-            args.instance("policy", policy, Policy),
-            args.instance("limits", limits, Limits),
+            policy,
+            limits,
             backend=backend,
             saved_grants=saved_grants,
             require_full=require_full,
             accept_gaps=accept_gaps,
             approval_timeout=approval_timeout,
         )
-        self._handle = Handle(id or f"sandbox-{os.urandom(4).hex()}", setup, approver, self._on_status)
+        self._handle = Handle(str(id or f"sandbox-{os.urandom(4).hex()}"), setup, approver)
+        hooks = {"running": on_start, "stopped": on_stop, "closed": on_close}
+        if any(hooks.values()):
+            # Hooks are given the sandbox, so one that has any stays open until `close` or exit.
+            self._handle.on_status = lambda status: (
+                call_safely(hook, self) if (hook := hooks[status]) else None
+            )
+        weakref.finalize(self, self._handle.abandon).atexit = False
 
     @classmethod
     def temporary(cls, **options: Any) -> Self:
@@ -96,20 +107,24 @@ class Sandbox:
             scratch.remove()
             raise
         sandbox._handle.setup = msgspec.structs.replace(sandbox._handle.setup, temporary=True)
-        sandbox._remove_workspace = weakref.finalize(sandbox, scratch.remove)
+        sandbox._handle.scratch = scratch
         return sandbox
 
     @classmethod
     def _from_setup(cls, id: str, setup: m.Setup) -> Self:
         """The notebook's kind: it has no hooks, and its commands get all of this process's variables."""
         sandbox = cls.__new__(cls)
-        sandbox._env, sandbox._inherit_env, sandbox._remove_workspace = {}, True, None
-        sandbox._hooks = dict.fromkeys(("running", "stopped", "closed"))
-        sandbox._handle = Handle(id, setup, None, sandbox._on_status)
+        sandbox._env, sandbox._inherit_env = {}, True
+        sandbox._handle = Handle(id, setup, None)
         return sandbox
 
     def __repr__(self) -> str:
         return f"<Sandbox {self.id} {self.status}: {self.workspace}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "A Sandbox cannot be pickled or copied. Pass its workspace and policy, and make another."
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -146,36 +161,35 @@ class Sandbox:
 
     def close(self) -> None:
         self._handle.close()
-        if self._remove_workspace:
-            self._remove_workspace()
-
-    def _on_status(self, status: str) -> None:
-        if hook := self._hooks[status]:
-            call_safely(hook, self)
-        if status == "closed":
-            for listener in self._handle.listeners:
-                listener.close()
 
     def info(self) -> m.SandboxInfo:
+        if self.status != "running":
+            self._handle.start()
         return self._handle.ask(m.GetInfo(), m.SandboxInfo)
 
     def processes(self) -> list[Process]:
         """The running commands and the recently finished ones, oldest first."""
-        if self.status in ("created", "closed"):
+        if self.status == "closed" or not self._handle.connected:
             return []
         records = self._handle.ask(m.ListProcesses(), list[m.ProcessInfo])
-        return [Process(job) for record in records if (job := self._handle.job(record))]
+        return [self._process(job) for record in records if (job := self._handle.job(record))]
 
     def process(self, id: str | int) -> Process:
         """Raises `KeyError` if there is no record of it."""
-        record = self._handle.ask(m.Inspect(process=str(id)), m.ProcessInfo)
-        if (job := self._handle.job(record)) is None:
-            raise KeyError(id)
+        job = None
+        if self.status != "closed" and self._handle.connected:
+            job = self._handle.job(self._handle.ask(m.Inspect(process=str(id)), m.ProcessInfo))
+        if job is None:
+            raise UnknownIdError(f"There is no command {str(id)!r}. %sandbox ps or processes() lists them.")
+        return self._process(job)
+
+    def _process(self, job: Job) -> Process:
+        job.keeps_open = self
         return Process(job)
 
     def subscribe(self, callback: Callable[[Event], object]) -> Callable[[], None]:
         """Calls `callback` with each event, on a thread of its own. Returns a function that unsubscribes."""
-        args.check_callable(callback=callback)
+        args.check_callable(callback=False if callback is None else callback)
         mailbox = Mailbox()
         mailbox.release()
         return self._handle.listen(Listener(callback, mailbox))
@@ -186,6 +200,7 @@ class Sandbox:
 
     def run(self, command: CommandLike, *, check: bool = False, **options: Unpack[RunOptions]) -> Result:
         """Runs a string with bash, or a list as it is, and returns when its first process exits."""
+        args.check_options(options, [*_OPTIONS, "check"])
         job = self._launch(command, "null", Mailbox(), **options)
         job.finish()
         for listener in self._handle.listeners:
@@ -197,6 +212,7 @@ class Sandbox:
         self, command: CommandLike, *, check: bool = False, **options: Unpack[RunOptions]
     ) -> Result:
         """The awaitable `run`. Cancelling it ends the command's tree."""
+        args.check_options(options, [*_OPTIONS, "check"])
         job = await finish_async(
             self._handle, lambda mailbox: self._launch(command, "null", mailbox, **options)
         )
@@ -204,6 +220,7 @@ class Sandbox:
 
     def spawn(self, command: CommandLike, **options: Unpack[RunOptions]) -> Process:
         """Returns once the command has started, or has been refused. Its stdin stays open for `write`."""
+        args.check_options(options, _OPTIONS)
         job = self._launch(command, "pipe", Mailbox(), **options)
         job.attend(job.has_started)
         return Process(job)
@@ -226,6 +243,7 @@ class Sandbox:
         on_stderr: TextCallback | None = None,
     ) -> Job:
         args.check_callable(on_stdout=on_stdout, on_stderr=on_stderr)
+        args.check_switches(pty=pty)
         limits = args.instance("limits", limits, Limits)
         if timeout is not None:
             # A time-out is a wish not to wait longer, so a lower limit simply wins.
@@ -245,19 +263,36 @@ class Sandbox:
             policy=None if policy is None else args.instance("policy", policy, Policy),
             limits=limits,
         )
-        callbacks = (on_stdout, on_stderr)
-        if not any(callbacks):
-            return self._handle.launch(spec, args.read_stdin(stdin), mailbox=mailbox)
+        source = read_stdin(stdin)
+        if not isinstance(source, Feed):
+            return self._send(spec, source, mailbox, (on_stdout, on_stderr))
+        try:
+            job = self._send(
+                msgspec.structs.replace(spec, stdin="pipe"), None, mailbox, (on_stdout, on_stderr)
+            )
+        except BaseException:
+            source.close()
+            raise
+        source.start(job)
+        return job
+
+    def _send(
+        self,
+        spec: m.Command,
+        stdin: bytes | None,
+        mailbox: Mailbox,
+        callbacks: tuple[TextCallback | None, ...],
+    ) -> Job:
         decoder = Decoder(lambda stream, text: callback(text) if (callback := callbacks[stream]) else None)
 
         def on_end() -> None:
             decoder.flush()
-            if job.ending and job.ending.notes and on_stderr:
-                on_stderr(job.ending.notes)
+            if job.ending and job.ending.notes and callbacks[1]:
+                callbacks[1](job.ending.notes)
 
-        job = self._handle.launch(
-            spec, args.read_stdin(stdin), mailbox=mailbox, on_output=decoder.feed, on_end=on_end
-        )
+        on_output = decoder.feed if any(callbacks) else None
+        job = self._handle.launch(spec, stdin, mailbox=mailbox, on_output=on_output, on_end=on_end)
+        job.keeps_open = self
         return job
 
 
@@ -267,7 +302,7 @@ def _checked(job: Job, check: bool) -> Result:
     if not check or result.ok:
         return result
     message = f"{job.command[:200]!r} ended with outcome {result.outcome} and exit code {result.exit_code}."
-    message = f"{message}\n{result.stderr[-1000:]}".strip()
+    message = f"{message}\n{(result.stderr or result.stdout)[-1000:]}".strip()
     if result.outcome == "denied":
         first = result.violations[0]
         raise SandboxDeniedError(message, operation=first.operation, target=first.target, result=result)

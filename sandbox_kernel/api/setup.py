@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from .._imports import workspaces
+from .._imports import trusted_imports, workspaces
 from ..backends import BACKEND_NAMES
 from ..drivers.owner import describe_owner
 from ..policy.errors import PolicyError, one_of
@@ -12,14 +12,17 @@ from ..policy.narrowing import settle_limits, settle_policy
 from ..policy.units import parse_duration
 from ..settings import config_files, load_settings
 from ..supervisor.messages import Setup, Storage
+from .arguments import check_switches, names
 
 
 def prepare_workspace(workspace: object) -> str:
     path = os.path.expanduser(path_text("workspace", workspace))
     try:
         os.makedirs(path, exist_ok=True)
-    except OSError as error:
-        why = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+    except (OSError, UnicodeError) as error:
+        why = (
+            "it is not a folder" if isinstance(error, FileExistsError) else getattr(error, "strerror", error)
+        )
         message = f"{path} cannot be the workspace: {why}. Name a folder that you can create or enter."
         raise PolicyError(message, field="workspace") from None
     return os.path.realpath(path)
@@ -38,8 +41,10 @@ def build_setup(
     approval_timeout: float | str | None = None,
 ) -> Setup:
     """Reads the config files anew. `workspace` is a real path."""
+    check_switches(saved_grants=saved_grants, require_full=require_full)
     workspaces.add(workspace)
-    settings = load_settings()
+    with trusted_imports():
+        settings, owner = load_settings(), describe_owner(config_files())
     configured = settings.policy._over(Policy(allow_unconfined=notebook))
     timeout = settings.approval_timeout if approval_timeout is None else approval_timeout
     accepted = settings.accept_gaps if accept_gaps is None else accept_gaps
@@ -49,11 +54,11 @@ def build_setup(
         limits=settle_limits(limits, settings.limits, settings.ceiling),
         ceiling=settings.ceiling,
         backend=one_of("backend", settings.backend if backend is None else backend, BACKEND_NAMES),
-        owner=describe_owner(config_files()),
+        owner=owner,
         storage=Storage(*(getattr(settings, name) for name in Storage.__struct_fields__)),
         notebook=notebook,
-        saved_grants=saved_grants or notebook,
+        saved_grants=bool(saved_grants or notebook),
         require_full=settings.require_full if require_full is None else bool(require_full),
-        accept_gaps=(accepted,) if isinstance(accepted, str) else tuple(accepted),
+        accept_gaps=names("accept_gaps", accepted),
         approval_timeout=None if timeout is None else parse_duration("approval_timeout", timeout),
     )

@@ -5,10 +5,14 @@ import socket
 import subprocess
 import sys
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 
 from .._boot import helper_argv
-from .._imports import trusted_path
+from .._imports import trusted_path, workspaces
 from ..policy.errors import SandboxUnavailableError
+from ..policy.paths import within
+
+_LIBRARIES = ("h11", "msgspec", "psutil", "tree_sitter", "tree_sitter_bash")
 
 
 @dataclass(frozen=True)
@@ -17,8 +21,23 @@ class Link:
     process: subprocess.Popen[bytes]
 
 
+def _import_path() -> list[str]:
+    """Only where libraries are installed: any other folder could become the workspace of a later sandbox."""
+    entries = trusted_path()
+    needed = {entry for entry in entries if entry.endswith("-packages")}
+    folders = list(workspaces)
+    outside = [
+        entry
+        for entry in entries
+        if entry in needed or not any(within(os.path.realpath(entry), folder) for folder in folders)
+    ]
+    for name in _LIBRARIES:
+        needed.add(next((entry for entry in (*outside, *entries) if PathFinder.find_spec(name, [entry])), ""))
+    return [entry for entry in dict.fromkeys((*outside, *entries)) if entry in needed]
+
+
 def supervisor_argv(descriptor: int) -> list[str]:
-    return helper_argv("supervisor.main", trusted_path(), descriptor, os.getpid())
+    return helper_argv("supervisor.main", _import_path(), descriptor, os.getpid())
 
 
 def start_supervisor() -> Link:

@@ -27,31 +27,32 @@ class Connection:
 
     async def listen(self) -> None:
         """Requests begin in the order in which they came, and finish in any."""
-        with suppress(asyncio.IncompleteReadError, ConnectionError, framing.ProtocolError):
+        with suppress(asyncio.IncompleteReadError, ConnectionError):
             while True:
                 message_size, data_size = framing.sizes(await self._reader.readexactly(framing.HEADER.size))
-                text, data = (
-                    await self._reader.readexactly(message_size),
-                    await self._reader.readexactly(data_size),
-                )
-                task = asyncio.create_task(self._answer(text, data))
-                self._tasks.add(task)
-                task.add_done_callback(self._tasks.discard)
+                text = await self._reader.readexactly(message_size)
+                self._begin(text, await self._reader.readexactly(data_size))
 
-    async def _answer(self, text: bytes, data: bytes) -> None:
+    def _begin(self, text: bytes, data: bytes) -> None:
         try:
             request = framing.unpack(text, m.Requests)
         except framing.ProtocolError as error:
-            with suppress(framing.ProtocolError):
-                self.send(
-                    m.Reply(framing.unpack(text, framing.Ticketed).ticket, failure=framing.to_failure(error))
-                )
+            # With no ticket to answer, its sender would wait for ever, so that ends the connection.
+            self.refuse(framing.unpack(text, framing.Ticketed).ticket, error)
             return
+        task = asyncio.create_task(self._answer(request, data))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def refuse(self, ticket: int, error: SandboxError) -> None:
+        self.send(m.Reply(ticket, failure=framing.to_failure(error)))
+
+    async def _answer(self, request: m.Request, data: bytes) -> None:
         try:
             value, data = await self.service.serve(request, data)
             self.send(m.Reply(request.ticket, value), data)
         except SandboxError as error:
-            self.send(m.Reply(request.ticket, failure=framing.to_failure(error)))
+            self.refuse(request.ticket, error)
         except Exception as error:
             traceback.print_exc()
             self.send(
@@ -63,14 +64,21 @@ async def _supervise(stream: socket.socket, owner: int) -> None:
     loop = asyncio.get_running_loop()
     connection = Connection(*await asyncio.open_unix_connection(sock=stream))
     listening = asyncio.create_task(connection.listen())
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         loop.add_signal_handler(number, listening.cancel)
     # The stream alone would not tell of the owner's death if a forked child of it still held its end.
     with suppress(OSError, AttributeError):
         handle = os.pidfd_open(owner)
         loop.add_reader(handle, lambda: (loop.remove_reader(handle), listening.cancel()))
     await asyncio.wait([listening])
-    await connection.service.close()
+    error = None if listening.cancelled() else listening.exception()
+    if isinstance(error, SandboxError):
+        connection.refuse(0, error)
+    elif error:
+        traceback.print_exception(error)
+    # An owner that is still there goes on using its temporary workspaces, with the next supervisor.
+    hung_up = not (listening.cancelled() or error)
+    await connection.service.close(keep_workspaces=not hung_up and os.getppid() == owner)
 
 
 def main(descriptor: str, owner: str) -> None:

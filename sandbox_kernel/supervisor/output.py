@@ -11,6 +11,19 @@ from ..policy.units import format_size
 CHUNK = 2**18
 # Enough that a reader who pauses the command in time loses nothing.
 _MIN_WINDOW = 4 * CHUNK
+# What both streams keep must fit in one frame.
+_MAX_KEPT = 2**28
+
+
+class SpillFile:
+    """It outlives its command's record, so it holds none of the output itself."""
+
+    def __init__(self) -> None:
+        self.path: str | None = None
+        self.size = 0
+        self.problem = ""
+        # How far a reader who must lose nothing has got; None if there is no such reader.
+        self.held_at: int | None = None
 
 
 class SpillFolder:
@@ -18,14 +31,27 @@ class SpillFolder:
 
     def __init__(self, path: str, limit: int) -> None:
         self.path, self.limit = path, limit
-        self.finished: deque[Stream] = deque()
+        self.finished: deque[SpillFile] = deque()
         self.used = 0
 
-    def reserve(self, size: int) -> None:
-        while self.used + size > self.limit and self.finished:
-            self.finished.popleft().discard_spill()
-        if self.used + size > self.limit:
+    def room_for(self, size: int) -> int:
+        """How much of it fits. Raises `OSError` if none does."""
+        for file in list(self.finished) if self.used + size > self.limit else ():
+            if self.used + size > self.limit and (file.held_at is None or file.held_at >= file.size):
+                self.discard(file)
+        if self.used >= self.limit:
             raise OSError(errno.EFBIG, f"it passed spill_limit, which is {format_size(self.limit)}")
+        return min(size, self.limit - self.used)
+
+    def discard(self, file: SpillFile) -> None:
+        with suppress(ValueError):
+            self.finished.remove(file)
+        if file.path:
+            with suppress(OSError):
+                os.unlink(file.path)
+        self.used -= file.size
+        file.path, file.size = None, 0
+        file.problem = file.problem or "newer output took its place"
 
 
 def _is_continuation(byte: int) -> bool:
@@ -34,16 +60,25 @@ def _is_continuation(byte: int) -> bool:
 
 class Stream:
     def __init__(self, name: str, limit: int, folder: SpillFolder) -> None:
-        self._name, self._limit, self._folder = name, limit, folder
-        self._window = max(limit, _MIN_WINDOW)
+        self._name, self._limit, self._folder = name, min(limit, _MAX_KEPT), folder
+        self._window = max(self._limit, _MIN_WINDOW)
         self._head = b""
         self._recent = bytearray()
-        self._file: int | None = None
-        self.size = self.spilled = 0
-        self.path: str | None = None
-        self.spill_problem = ""
-        # How far a reader who must lose nothing has got; None if there is no such reader.
-        self.held_at: int | None = None
+        self._descriptor: int | None = None
+        self.file = SpillFile()
+        self.size = 0
+
+    @property
+    def path(self) -> str | None:
+        return self.file.path
+
+    @property
+    def held_at(self) -> int | None:
+        return self.file.held_at
+
+    @held_at.setter
+    def held_at(self, offset: int | None) -> None:
+        self.file.held_at = offset
 
     @property
     def truncated(self) -> bool:
@@ -56,9 +91,9 @@ class Stream:
     @property
     def is_full(self) -> bool:
         """Whether more output would push out some that has been neither read nor spilled."""
-        if self.held_at is None or not self.spill_problem:
+        if self.held_at is None or not self.file.problem:
             return False
-        return self.size - max(self.held_at, self.spilled) > self._window - 2 * CHUNK
+        return self.size - max(self.held_at, self.file.size) > self._window - 2 * CHUNK
 
     def append(self, data: bytes) -> None:
         self._recent += data
@@ -70,25 +105,28 @@ class Stream:
         del self._recent[: -self._window]
 
     def spill(self) -> None:
-        if self.spill_problem:
+        if (file := self.file).problem:
             return
         try:
-            if self.path is None:
+            if file.path is None:
                 path = f"{self._folder.path}/{self._name}"
-                self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-                self.path = path
-            while self._file is not None and (missing := self.size - self.spilled):
-                self._folder.reserve(missing)
-                written = os.write(self._file, self._recent[-missing:])
-                self.spilled += written
+                self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+                file.path = path
+            while self._descriptor is not None and (missing := self.size - file.size):
+                written = os.write(
+                    self._descriptor, self._recent[-missing:][: self._folder.room_for(missing)]
+                )
+                file.size += written
                 self._folder.used += written
         except OSError as error:
-            self.spill_problem = error.strerror or "it could not be written"
+            file.problem = error.strerror or "it could not be written"
+            if not file.size:
+                self._folder.discard(file)
 
     def read(self, offset: int) -> tuple[int, bytes]:
         """The next bytes, and where they start: later than asked, if the part between is gone."""
         start = self.size - len(self._recent)
-        if offset < min(start, self.spilled) and self.path:
+        if offset < min(start, self.file.size) and self.path:
             with suppress(OSError), open(self.path, "rb", 0) as file:
                 if data := os.pread(file.fileno(), CHUNK, offset):
                     return offset, data
@@ -111,20 +149,11 @@ class Stream:
         return self._head[:cut] + os.fsencode(gap) + tail[skip:]
 
     def finish(self) -> None:
-        if self._file is not None:
-            os.close(self._file)
-            self._file = None
-            self._folder.finished.append(self)
-
-    def discard_spill(self) -> None:
-        with suppress(ValueError):
-            self._folder.finished.remove(self)
-        if self.path:
-            with suppress(OSError):
-                os.unlink(self.path)
-        self._folder.used -= self.spilled
-        self.path, self.spilled = None, 0
-        self.spill_problem = self.spill_problem or "newer output took its place"
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+            if self.path:
+                self._folder.finished.append(self.file)
 
 
 class Output:
@@ -140,10 +169,19 @@ class Output:
         self.latest = (self.latest + data[-8192:])[-8192:]
         self._on_change()
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether a reader who must lose nothing has more to read."""
+        return any(stream.held_at is not None and stream.held_at < stream.size for stream in self.streams)
+
+    def release(self) -> None:
+        for stream in self.streams:
+            stream.held_at = None
+
     def problems(self) -> list[str]:
         return [
-            f"Only the first {format_size(stream.spilled)} of the {format_size(stream.size)} of output "
-            f"were saved: {stream.spill_problem}"
+            f"{f'Only the first {format_size(stream.file.size)}' if stream.file.size else 'No copy'} "
+            f"of the {format_size(stream.size)} of output could be saved: {stream.file.problem}"
             for stream in self.streams
-            if stream.truncated and stream.spill_problem
+            if stream.truncated and stream.file.problem
         ]

@@ -219,8 +219,13 @@ class Box:
         while len(self._finished) > 1 and (
             len(self._finished) > KEPT_RECORDS or sum(self._finished.values()) > KEPT_OUTPUT
         ):
-            del self._finished[oldest := next(iter(self._finished))]
-            del self.runs[oldest]
+            # Output that someone is still reading gives way only to the number of records.
+            older = list(self._finished)[:-1]
+            oldest = next((id for id in older if not self.runs[id].output.is_awaited), None)
+            if oldest is None and len(self._finished) <= KEPT_RECORDS:
+                return
+            del self._finished[oldest := oldest or older[0]]
+            self.runs.pop(oldest).output.release()
 
     async def stop(self) -> None:
         async with self._changing:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ..policy.errors import SandboxUnavailableError
 from .removal import remove_tree
 
-# Short enough for socket paths. /var/tmp comes first so that /tmp, which notebooks write, has nothing to hide.
+# Short enough for socket paths. /var/tmp is first so that /tmp, which notebooks write, has nothing to hide.
 _PLACES = ("/var/tmp", "/tmp")
 
 
@@ -21,14 +21,18 @@ def usual_roots() -> list[str]:
     return [root_in(place) for place in _PLACES]
 
 
+def _is_private(root: str) -> bool:
+    status = os.lstat(root)
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
+
+
 def _claim_root(place: str | None) -> str:
     problems = []
     for candidate in [place] if place else [*_PLACES, tempfile.gettempdir()]:
         root = root_in(candidate)
         try:
             os.makedirs(root, 0o700, exist_ok=True)
-            status = os.lstat(root)
-            if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o077:
+            if not _is_private(root):
                 problems.append(f"{root} is not a private folder of this user")
             elif not place and os.statvfs(root).f_flag & os.ST_NOEXEC and candidate == _PLACES[0]:
                 problems.append(f"nothing can be run from {root}")
@@ -37,7 +41,7 @@ def _claim_root(place: str | None) -> str:
         except OSError as error:
             problems.append(f"{root}: {error.strerror}")
     raise SandboxUnavailableError(
-        f"There is no place for the sandbox's private files ({'; '.join(problems)}). Make one of these writable."
+        f"The sandbox's private files have no place ({'; '.join(problems)}). Make one of these writable."
     )
 
 
@@ -82,7 +86,7 @@ def _machine() -> str:
 def sweep(root: str) -> None:
     """Removes the folders whose owners have died."""
     with suppress(OSError):
-        for name in os.listdir(root):
+        for name in os.listdir(root) if _is_private(root) else ():
             with suppress(OSError):
                 if name.startswith(f"{_machine()}.") and (lock := _lock(f"{root}/{name}")) is not None:
                     try:

@@ -22,6 +22,7 @@ class Service:
         self._send = send
         self._accounting = Accounting()
         self._boxes: dict[str, Box] = {}
+        self._closing: set[asyncio.Task[None]] = set()
 
     async def serve(self, request: m.Request, data: bytes) -> Served:
         if isinstance(request, m.Open):
@@ -42,7 +43,8 @@ class Service:
                 )
             except OSError as error:
                 raise SandboxUnavailableError(
-                    f"The sandbox's own folders cannot be made ({error}). Set state_dir and cache_dir to writable ones."
+                    f"The sandbox's own folders cannot be made ({error}). "
+                    "Set state_dir and cache_dir to writable ones."
                 ) from error
         await self._boxes[request.sandbox].configure(request.setup)
         return None
@@ -50,7 +52,7 @@ class Service:
     async def _serve_sandbox(self, box: Box, request: m.Request) -> object:
         match request:
             case m.Close(keep_workspace=keep_workspace):
-                await self._boxes.pop(box.id).close(keep_workspace=keep_workspace)
+                await self._close(box, keep_workspace)
             case m.Stop():
                 await box.stop()
             case m.GetInfo():
@@ -103,7 +105,16 @@ class Service:
                 await run.cancel(now=now)
         return None, b""
 
-    async def close(self) -> None:
-        boxes, self._boxes = self._boxes.values(), {}
-        await asyncio.gather(*(box.close(keep_workspace=False) for box in boxes), return_exceptions=True)
+    def _close(self, box: Box, keep_workspace: bool) -> asyncio.Task[None]:
+        task = asyncio.create_task(self._boxes.pop(box.id).close(keep_workspace=keep_workspace))
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+        return task
+
+    async def close(self, *, keep_workspaces: bool) -> None:
+        # Requests that came just before the end have not begun yet, and may open or close a sandbox.
+        await asyncio.sleep(0)
+        for box in list(self._boxes.values()):
+            self._close(box, keep_workspaces)
+        await asyncio.gather(*self._closing, return_exceptions=True)
         self._accounting.close()
