@@ -1,0 +1,6 @@
+"""A pytest plugin that shows each failure at once, since a run under emulation is long and may be cut short."""
+
+
+def pytest_runtest_logreport(report):
+    if report.failed:
+        print(f"\n--- {report.nodeid}\n{report.longreprtext}\n", flush=True)
