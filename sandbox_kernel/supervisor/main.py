@@ -16,10 +16,10 @@ from .service import Service
 
 
 class Connection:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, owner: int) -> None:
         self._reader, self._writer = reader, writer
         self._tasks: set[asyncio.Task[None]] = set()
-        self.service = Service(self.send)
+        self.service = Service(self.send, owner)
 
     def send(self, message: m.Event | m.Reply, data: bytes = b"") -> None:
         if not self._writer.is_closing():
@@ -62,7 +62,7 @@ class Connection:
 
 async def _supervise(stream: socket.socket, owner: int) -> None:
     loop = asyncio.get_running_loop()
-    connection = Connection(*await asyncio.open_unix_connection(sock=stream))
+    connection = Connection(*await asyncio.open_unix_connection(sock=stream), owner)
     listening = asyncio.create_task(connection.listen())
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         loop.add_signal_handler(number, listening.cancel)

@@ -18,9 +18,9 @@ Served = tuple[object, bytes]
 
 
 class Service:
-    def __init__(self, send: Callable[[m.Event, bytes], None]) -> None:
+    def __init__(self, send: Callable[[m.Event, bytes], None], owner: int) -> None:
         self._send = send
-        self._accounting = Accounting()
+        self._accounting = Accounting(owner)
         self._boxes: dict[str, Box] = {}
         self._closing: set[asyncio.Task[None]] = set()
 

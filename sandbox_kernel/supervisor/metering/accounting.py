@@ -13,10 +13,10 @@ from .subtree import Subtree
 class Accounting:
     """One for the whole supervisor, made before it has any child. `method` says who counts and enforces."""
 
-    def __init__(self) -> None:
+    def __init__(self, owner: int) -> None:
         self._subtree: Subtree | None = None
-        # The supervisor, and the owner that started it.
-        ours = {os.getpid(), os.getppid()}
+        # If the owner is not the parent, it has died and its id may be a stranger's.
+        ours = {os.getpid()} | ({owner} & {os.getppid()})
         with suppress(OSError):
             if base := find_delegated(ours):
                 self._subtree = Subtree(base, ours)
