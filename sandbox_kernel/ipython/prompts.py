@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 
 _REMEMBERED_CELLS = 500
 _WIDENING = ("once", "session", "always")
+
+# A job's callbacks run in a copy of the context that started it.
+_origin: ContextVar[Origin] = ContextVar("origin")
 
 
 def read_answer(request: ApprovalRequest, line: str) -> tuple[str, str | None]:
@@ -127,6 +131,7 @@ class Prompter:
         """Notes the running cell, since its jobs may ask long after it has ended."""
         if origin := current_origin(self._shell):
             kept = {"header": origin["header"], "content": {"allow_stdin": is_attended(origin)}}
+            _origin.set(kept)
             for cell in (ambient.current_cell() if ambient.current_cell else None, None):
                 self._origins.pop(cell, None)
                 self._origins[cell] = kept
@@ -158,7 +163,7 @@ class Prompter:
                     self._ask_behind_terminal(question, waiting)
             return
         # Where the front end gives its cells no ids, the job's context may still know which one it was.
-        origin = (cell and self._origins.get(cell)) or current_origin(self._shell) or self._origins.get(None)
+        origin = (cell and self._origins.get(cell)) or _origin.get(None) or self._origins.get(None)
         if origin is None or not is_attended(origin):
             return
         with self._turn(origin["header"]["msg_id"], waiting):

@@ -21,14 +21,14 @@ def explain(notebook: Notebook, words: Sequence[str]) -> None:
         from ...api.explain import render
 
     request = m.Explain(notebook.command(words[0]))
-    print(render(notebook.sandbox()._handle.ask(request, m.Explanation)))
+    print(render(notebook.sandbox()._handle.ask(request, m.Explanation)).rstrip())
 
 
 def doctor(notebook: Notebook, words: Sequence[str]) -> None:
     with trusted_imports():
         from ...api.doctor import examine, render
 
-        print(render(examine()))
+        print(render(examine()).rstrip())
 
 
 def _fact(value: object) -> str:
