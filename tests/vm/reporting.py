@@ -1,4 +1,4 @@
-"""A pytest plugin that shows each failure at once, since a run under emulation is long and may be cut short."""
+"""A pytest plugin that shows each failure at once, since an emulated run is long and may be cut short."""
 
 
 def pytest_runtest_logreport(report):
