@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ..backends.base import BackendError, Launch, LaunchError, Tree
+from ..backends.linux.tree import ProcessTree
 from ..policy import advice
 from ..policy.errors import SandboxError
 from ..policy.model import Limits
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 _SIGNAL_GAP_SECONDS = 1.0
 # How long output may trail the first process, through a `tee` for example, and still be in its result.
 _TRAILING_SECONDS = 0.05
+_HELPER_LOST = "The sandbox's helper died, and this command with it. The next command starts a new one"
 _UNANSWERED = {"expired": "Nobody answered in time", "deny": "It was not approved"}
 
 
@@ -226,6 +228,9 @@ class Run:
         meter, violations, code = self._meter, self.mediator.violations, tree.exited.result()
         if not self._stopped_for and (passed := meter.enforced(failed=code != 0)):
             self._limit, self._stopped_for = passed, "limit"
+        if isinstance(tree, ProcessTree) and tree.lost and not self._stopped_for:
+            self._stopped_for = "cancelled"
+            self.notices += advice.sandbox_line(_HELPER_LOST)
         if self._stopped_for and code == 0 and self._had_returned:
             # The first process did well, but the record is now about the jobs that it left.
             code = -signal.SIGKILL

@@ -223,7 +223,7 @@ class Cell:
         if self.proc >= 0:
             os.close(self.proc)
         while self.trees:
-            self.trees.popitem()[1].end()
+            self.trees.popitem()[1].end(lost=True)
 
     async def close(self) -> None:
         if self.alive or self._closing:

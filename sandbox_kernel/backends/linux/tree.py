@@ -19,6 +19,8 @@ class ProcessTree:
         self.ended: asyncio.Future[None] = loop.create_future()
         self.reaped_cpu_time = 0.0
         self.reaped_peak_memory = 0
+        # Whether it was ended because a helper went away.
+        self.lost = False
         self._roots, self._doom = roots, doom
 
     def reaped(self, code: int | None, cpu_time: float, peak_memory: int) -> None:
@@ -27,7 +29,8 @@ class ProcessTree:
         if code is not None and not self.exited.done():
             self.exited.set_result(code)
 
-    def end(self) -> None:
+    def end(self, *, lost: bool = False) -> None:
+        self.lost = lost
         self.reaped(-signal.SIGKILL, 0, 0)
         if not self.ended.done():
             self.ended.set_result(None)
