@@ -29,6 +29,7 @@ async def finish_async(handle: Handle, launch: Callable[[Mailbox], Job]) -> Job:
     except asyncio.CancelledError:
         job.send(m.Cancel(now=True))
         await _until(job.mailbox, job.ended.is_set)
+        job.skip_backlog()
         raise
     finally:
         job.mailbox.release()

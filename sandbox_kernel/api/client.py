@@ -42,7 +42,8 @@ class Client:
         self._link = local.start_supervisor()
         self._tickets = itertools.count(1)
         self._waiting: dict[int, Future[Response]] = {}
-        self._lock = threading.Lock()
+        # Reentrant, because a file that is collected as garbage sends its last request from anywhere.
+        self._lock = threading.RLock()
         # A thread does the sending, so that an interrupt cannot leave half a frame behind.
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._writer = start_thread("writer", self._write)
@@ -143,7 +144,7 @@ class Client:
 
     def disown(self) -> None:
         """In a forked child: let go of the stream, or the supervisor would not see its owner die."""
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self.alive = self._accepting = False
         self._loss = ("This command belongs to the process that started it, and this one is a fork.",)
         self._link.stream.close()

@@ -60,6 +60,9 @@ class Handle:
         self.on_status: Callable[[str], None] | None = None
         # Holds the workspace of a temporary sandbox.
         self.scratch: Scratch | None = None
+        self.approver = approver
+        # Each child sandbox, with the function that has it follow a change of these settings.
+        self.children: dict[Handle, Callable[[], None]] = {}
         self._asker = approvals.Asker(approver)
         self._client: Client | None = None
         self._running: dict[str, Job] = {}
@@ -102,7 +105,9 @@ class Handle:
                     joined.send(m.Close(keep_workspace=True, sandbox=self.id))
                     client.leave(joined, self.id)
                 raise
-            self._client, self.setup = joined, setup
+            self._client, old, self.setup = joined, self.setup, setup
+            for follow in self.children.values() if setup != old else ():
+                follow()
             self._become("running")
 
     def _forget_dead_supervisor(self) -> None:
@@ -129,12 +134,16 @@ class Handle:
 
     def stop(self) -> None:
         with self._life:
+            for child in self.children:
+                child.stop()
             if self.status == "running":
                 self._tell(m.Stop())
                 self._become("stopped")
 
     def close(self) -> None:
         with self._life:
+            for child in self.children:
+                child.close()
             self.stop()
             if self.status == "closed":
                 return
@@ -149,6 +158,7 @@ class Handle:
             try:
                 self._become("closed")
             finally:
+                self.on_status = None
                 for listener in self.listeners:
                     listener.close()
                 if self.scratch:

@@ -1,6 +1,7 @@
 """The client's side of one command. `Process` is its public face."""
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -18,6 +19,7 @@ T = TypeVar("T")
 
 # Called with the stream (0 for stdout, 1 for stderr) and its next bytes.
 OutputCallback = Callable[[int, bytes], object]
+_BACKLOG_SECONDS = 2
 
 
 def to_result(ending: m.Ending, data: bytes) -> Result:
@@ -144,6 +146,11 @@ class Job:
         self.error = error
         self.send(m.Cancel(now=True))
 
+    def skip_backlog(self) -> None:
+        """Whoever interrupts a command does not want a slow callback to work through a flood."""
+        if self.follower and self.ending:
+            self.follower.wanted_from = list(self.ending.sizes)
+
     def lost_ending(self) -> m.Ending:
         notes = f"[sandbox] {SupervisorLostError()}\n"
         if self.pid is None:
@@ -172,9 +179,14 @@ class Job:
             self.on_input = None
             self.send(m.Cancel())
             try:
-                self.mailbox.serve(lambda: self.ended.is_set() and self.has_returned(), timeout=10)
+                self.mailbox.serve(self.ended.is_set, timeout=10)
+                deadline = time.monotonic() + _BACKLOG_SECONDS
+                self.mailbox.serve(
+                    lambda: self.has_returned() or time.monotonic() > deadline, _BACKLOG_SECONDS
+                )
             finally:
                 self.send(m.Cancel(now=True))
+                self.skip_backlog()
             raise
         finally:
             self.mailbox.release()

@@ -5,11 +5,11 @@ import signal as signals
 import threading
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 
-from ..policy.errors import PolicyError, SandboxError
+from ..policy.errors import PolicyError, SandboxDeniedError, SandboxError
 from ..policy.results import Result
 from ..supervisor import messages as m
 from ..supervisor.framing import ClosedPipeError
@@ -44,6 +44,8 @@ class _Reader(io.RawIOBase):
         self._job = job
         self._offset = 0
         self._rest = memoryview(b"")
+        # The command can be paused for one reader only, and callbacks were there first.
+        self._hold = job.follower is None
 
     def readable(self) -> bool:
         return True
@@ -56,9 +58,15 @@ class _Reader(io.RawIOBase):
         view[:size], self._rest = self._rest[:size], self._rest[size:]
         return size
 
+    def close(self) -> None:
+        if self._hold and self._offset and not self.closed:
+            # A reader that is ahead of all output never pauses the command again.
+            self._job.send(m.Read(offsets=(2**62, None), hold=True))
+        super().close()
+
     def _next(self) -> bytes:
         try:
-            value, data = self._job.send(m.Read(offsets=(self._offset, None), hold=True)).result()
+            value, data = self._job.send(m.Read(offsets=(self._offset, None), hold=self._hold)).result()
         except SandboxError:
             # The supervisor has dropped the record, but the result may hold all of it.
             result = self._job.snapshot()
@@ -174,3 +182,28 @@ class Process:
         number = signal_number(signal)
         with suppress(SandboxError):
             self._job.send(m.Signal(number=number)).result()
+
+
+class ChildsProcess(Process):
+    """A child sandbox's command as its parent sees it: there to be read and waited for."""
+
+    def _refuse(self, operation: str) -> NoReturn:
+        raise SandboxDeniedError(
+            f"Command {self.id} belongs to the child sandbox {self._job.sandbox_id}. "
+            f"Only that can {operation} it; closing the child ends it too.",
+            operation=operation,
+            target=self.id,
+        )
+
+    @cached_property
+    def writer(self) -> io.RawIOBase:
+        self._refuse("write to")
+
+    def write(self, data: str | bytes) -> None:
+        self._refuse("write to")
+
+    def close_stdin(self) -> None:
+        self._refuse("write to")
+
+    def kill(self, signal: int | str = 9) -> None:
+        self._refuse("kill")

@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NoReturn, Self, TypedDict, Unpack
@@ -22,12 +23,13 @@ from . import arguments as args
 from .approvals import Approver
 from .arguments import CommandLike, Input, PathLike
 from .awaiting import finish_async, iterate_events
+from .children import family, open_child
 from .events import Decoder, Event, Listener
 from .feeding import Feed, read_stdin
 from .handle import Handle
 from .job import Job
 from .mailbox import Mailbox, call_safely
-from .process import Process
+from .process import ChildsProcess, Process
 from .setup import build_setup, prepare_workspace
 
 Hook = Callable[["Sandbox"], object]
@@ -168,24 +170,41 @@ class Sandbox:
         return self._handle.ask(m.GetInfo(), m.SandboxInfo)
 
     def processes(self) -> list[Process]:
-        """The running commands and the recently finished ones, oldest first."""
-        if self.status == "closed" or not self._handle.connected:
-            return []
-        records = self._handle.ask(m.ListProcesses(), list[m.ProcessInfo])
-        return [self._process(job) for record in records if (job := self._handle.job(record))]
+        """The running commands and the recently finished ones, oldest first, with those of child sandboxes."""
+        jobs = (
+            handle.job(record)
+            for handle in self._family()
+            for record in handle.ask(m.ListProcesses(), list[m.ProcessInfo])
+        )
+        return [self._process(job) for job in sorted(filter(None, jobs), key=lambda job: int(job.id))]
 
     def process(self, id: str | int) -> Process:
         """Raises `KeyError` if there is no record of it."""
-        job = None
-        if self.status != "closed" and self._handle.connected:
-            job = self._handle.job(self._handle.ask(m.Inspect(process=str(id)), m.ProcessInfo))
-        if job is None:
-            raise UnknownIdError(f"There is no command {str(id)!r}. %sandbox ps or processes() lists them.")
-        return self._process(job)
+        for handle in self._family():
+            with suppress(UnknownIdError):
+                if job := handle.job(handle.ask(m.Inspect(process=str(id)), m.ProcessInfo)):
+                    return self._process(job)
+        raise UnknownIdError(f"There is no command {str(id)!r}. %sandbox ps or processes() lists them.")
+
+    def _family(self) -> list[Handle]:
+        return [handle for handle in family(self._handle) if handle.status != "closed" and handle.connected]
 
     def _process(self, job: Job) -> Process:
+        if job.sandbox_id != self.id:
+            return ChildsProcess(job)
         job.keeps_open = self
         return Process(job)
+
+    def child(self, *, policy: Policy | None = None, limits: Limits | None = None) -> Self:
+        """A sandbox for a sub-agent, in the same workspace. It can only narrow, and closes with this one."""
+        policy, limits = args.instance("policy", policy, Policy), args.instance("limits", limits, Limits)
+        handle = open_child(self._handle, policy, limits)
+        child = type(self).__new__(type(self))
+        # Cached helpers belong to one sandbox. The parent is held so that dropping it does not close both.
+        vars(child).update(
+            {k: v for k, v in vars(self).items() if k.startswith("_")}, _handle=handle, _parent=self
+        )
+        return child
 
     def subscribe(self, callback: Callable[[Event], object]) -> Callable[[], None]:
         """Calls `callback` with each event, on a thread of its own. Returns a function that unsubscribes."""

@@ -155,6 +155,10 @@ class Stream:
             if self.path:
                 self._folder.finished.append(self.file)
 
+    def release(self) -> None:
+        """For a dropped record, which the garbage collector may not reach for a long while."""
+        self._head, self._recent, self.held_at = b"", bytearray(), None
+
 
 class Output:
     def __init__(
@@ -176,7 +180,7 @@ class Output:
 
     def release(self) -> None:
         for stream in self.streams:
-            stream.held_at = None
+            stream.release()
 
     def problems(self) -> list[str]:
         return [

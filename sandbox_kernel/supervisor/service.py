@@ -39,7 +39,7 @@ class Service:
         if request.sandbox not in self._boxes:
             try:
                 self._boxes[request.sandbox] = Box(
-                    request.sandbox, request.setup, self._accounting, self._send
+                    request.sandbox, request.setup, self._accounting, self._send, self._boxes.get
                 )
             except OSError as error:
                 raise SandboxUnavailableError(
@@ -55,6 +55,8 @@ class Service:
                 await self._close(box, keep_workspace)
             case m.Stop():
                 await box.stop()
+            case m.GetEnvironment():
+                return box.own_environment()
             case m.GetInfo():
                 return await box.info()
             case m.ListProcesses(everywhere=everywhere):
@@ -93,8 +95,8 @@ class Service:
                 return run.describe(listening_ports()), b""
             case m.Tail(size=size):
                 return None, run.output.latest[-max(1, size) :]
-            case m.Spill():
-                return run.spill(), b""
+            case m.Spill(stream=stream):
+                return run.spill(stream), b""
             case m.Write(close=close):
                 await run.write(data, close=close)
             case m.Resize(size=size):
