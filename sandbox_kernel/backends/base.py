@@ -79,7 +79,9 @@ class Enclosure(Protocol):
     """One sandbox's place on one backend."""
 
     name: str
-    has_proxy: bool
+
+    @property
+    def has_proxy(self) -> bool: ...
 
     def gaps(self, access: Access) -> list[str]: ...
 

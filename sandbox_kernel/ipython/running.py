@@ -1,6 +1,5 @@
 """One command's life as a cell sees it: start, output, refusal and notes."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
@@ -54,10 +53,7 @@ class Run:
     def output_path(self, stream: int) -> str | None:
         """A file with all of that stream, if there can be one."""
         with suppress(SandboxError):
-            if spilled := self.job.send(Spill()).result()[0]:
-                # The reply names stdout's file if it has any output. That of stderr lies beside it.
-                path = f"{os.path.splitext(spilled)[0]}.{('out', 'err')[stream]}"
-                return path if os.path.exists(path) else None
+            return str(self.job.send(Spill(stream=1 if stream else 0)).result()[0] or "") or None
         return None
 
     def skip_backlog(self, stream: int) -> bool:

@@ -1,7 +1,7 @@
 """What follows from a command's classification: run it confined, ask first, or refuse."""
 
 import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from .grants import Need
@@ -81,9 +81,12 @@ def _action_under(policy: Policy, preset: str | None, part: Part) -> _Action | N
     return _strictest(*matched) if matched and not (action and action.name == "deny") else action
 
 
-def _action(policy: Policy, narrower: Policy, part: Part) -> _Action:
-    preset = narrower.preset if narrower.preset != policy.preset else None
-    actions = (_action_under(policy, policy.preset, part), _action_under(narrower, preset, part))
+def _action(policy: Policy, narrowings: Sequence[Policy], part: Part) -> _Action:
+    actions = [_action_under(policy, policy.preset, part)]
+    for narrower in narrowings:
+        actions.append(
+            _action_under(narrower, narrower.preset if narrower.preset != policy.preset else None, part)
+        )
     return _strictest(*filter(None, actions))
 
 
@@ -97,6 +100,11 @@ def _run_target(part: Part, action: _Action, text: str) -> str:
     if part.program in _RUNS_ANYTHING or not part.leading:
         return text
     return part.words[0] if "/" in part.words[0] and not part.install else part.program
+
+
+def _covers(granted: str, target: str, part: Part) -> bool:
+    """A grant may also name more words than were asked for, as `mkdir -p` does."""
+    return granted == target or (granted.startswith(f"{target} ") and _matches(granted, part))
 
 
 def kinds_of(classification: Classification) -> frozenset[str]:
@@ -116,7 +124,7 @@ def bind_to(kinds: frozenset[str]) -> str:
 
 
 def is_bound_to(bound_to: str, kinds: frozenset[str]) -> bool:
-    """Whether a grant serves a command of these kinds. A command that only reads has no kind, and gets none."""
+    """A command that only reads has no kind, and gets no grant that is bound."""
     try:
         return not bound_to or (bool(kinds) and kinds <= set(shlex.split(bound_to)))
     except ValueError:
@@ -124,14 +132,16 @@ def is_bound_to(bound_to: str, kinds: frozenset[str]) -> bool:
 
 
 def _leaving(
-    parts: tuple[Part, ...], outside: list[Part], policy: Policy, narrower: Policy, text: str
+    parts: tuple[Part, ...], outside: list[Part], policy: Policy, narrowings: Sequence[Policy], text: str
 ) -> Decision:
     first = outside[0]
     reason = f"{_why(first)}, which cannot work inside the sandbox"
-    narrowed = narrower._given().keys() - {"allow_unconfined", "actions", "rules", "preset"}
-    if narrowed:
+    if any(
+        narrower._given().keys() - {"allow_unconfined", "actions", "rules", "preset"}
+        for narrower in narrowings
+    ):
         return Decision("refuse", f"{reason}, and a narrowed command cannot leave it", program=first.program)
-    if not policy.allow_unconfined or narrower.allow_unconfined is False:
+    if not policy.allow_unconfined or any(narrower.allow_unconfined is False for narrower in narrowings):
         return Decision("refuse", reason, program=first.program, setting="allow_unconfined=True")
     if any(part not in outside and not part.elevated and part.capability != "observe" for part in parts):
         lines = sorted({part.line for part in outside})
@@ -142,9 +152,11 @@ def _leaving(
     return Decision("ask", reason, [Need("unconfined", text)], first.program)
 
 
-def decide(classification: Classification, policy: Policy, narrower: Policy, facts: Facts) -> Decision:
+def decide(
+    classification: Classification, policy: Policy, narrowings: Sequence[Policy], facts: Facts
+) -> Decision:
     """`policy` has every field set."""
-    judged = [(part, _action(policy, narrower, part)) for part in classification.parts]
+    judged = [(part, _action(policy, narrowings, part)) for part in classification.parts]
     for part, action in judged:
         if action.name == "deny":
             reason = f"{_why(part)} ({part.capability}), which {action.source} denies"
@@ -161,16 +173,14 @@ def decide(classification: Classification, policy: Policy, narrower: Policy, fac
         part for part, _ in open_parts if part.elevated and any(p.route == "privilege" for p in doomed)
     ]
     if outside := [part for part in elsewhere if part not in doomed]:
-        return _leaving(classification.parts, outside, policy, narrower, facts.text)
+        return _leaving(classification.parts, outside, policy, narrowings, facts.text)
 
     needs: dict[Need, str] = {}
     for part, action in open_parts:
         if part in doomed and not action.explicit:
             continue
-        if (
-            action.name == "ask"
-            and (target := _run_target(part, action, facts.text)) not in facts.granted_runs
-        ):
+        target = _run_target(part, action, facts.text)
+        if action.name == "ask" and not any(_covers(run, target, part) for run in facts.granted_runs):
             needs.setdefault(
                 Need("run", target), f"{_why(part)} ({part.capability}), and {action.source} asks"
             )

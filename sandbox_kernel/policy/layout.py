@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .defaults import DEVICES, HARMLESS_IN_HOME
-from .model import ACCESSES, Ceiling, Policy
+from .model import ACCESSES, Ceiling, Policy, narrowed_policy
 from .paths import (
     DENY,
     EXPLICIT,
@@ -105,23 +105,24 @@ def _narrowing(policy: Policy, narrower: Policy, site: Site) -> dict[str, Layer]
     caps = {}
     reopened = _explicit(narrower.paths)
     top = {"/": Rule(WRITE, "cap")}
-    if narrower.mode not in (None, policy.mode):
+    both = narrowed_policy(policy, narrower)
+    if both.mode != policy.mode:
         if policy.mode == "danger-full-access":
             # The defaults that this mode had lifted come back, as a cap.
-            caps["mode"] = _defaults(narrower._over(policy), site)
+            caps["mode"] = _defaults(both, site)
         else:
             top = _only([], site)
-    if narrower.baseline not in (None, policy.baseline):
+    if both.baseline != policy.baseline:
         kept = [site.workspace, site.cache, site.output, *site.git_folders, *site.system]
         kept += site.shared_temps if site.shares_temp else ()
         caps["baseline"] = Layer(
             {"/": Rule(DENY, "cap")} | _each(kept, WRITE, "cap") | _scratch(site) | reopened
         )
-    if narrower.preset not in (None, policy.preset):
+    if both.preset != policy.preset:
         top |= _each(site.strict_git, READ, "cap")
     if reopened or len(top) > 1:
         caps["paths"] = Layer(top | reopened)
-    return {f"{NARROWING} ({name})": layer for name, layer in caps.items()}
+    return caps
 
 
 def _ceiling(ceiling: Ceiling, site: Site) -> dict[str, Layer]:
@@ -135,10 +136,14 @@ def _ceiling(ceiling: Ceiling, site: Site) -> dict[str, Layer]:
     return {f"{CEILING} ({name})": layer for name, layer in caps.items()}
 
 
-def file_rules(policy: Policy, narrower: Policy, ceiling: Ceiling, site: Site) -> FileRules:
-    """`policy` has every field set. The paths in all three arguments are already real."""
+def file_rules(policy: Policy, narrowings: Iterable[Policy], ceiling: Ceiling, site: Site) -> FileRules:
+    """`policy` has every field set. The paths in all the arguments are already real."""
     sealed = {"/": Rule(WRITE, SEALED)} | {path: Rule(access, SEALED) for path, access in site.sealed.items()}
-    caps = {SEALED: Layer(sealed), **_ceiling(ceiling, site), **_narrowing(policy, narrower, site)}
-    if policy.gpu is False or narrower.gpu is False:
+    caps, so_far = {SEALED: Layer(sealed), **_ceiling(ceiling, site)}, policy
+    for number, narrower in enumerate(narrowings):
+        layers = _narrowing(so_far, narrower, site)
+        caps |= {f"{NARROWING} ({name} {number})": layer for name, layer in layers.items()}
+        so_far = narrowed_policy(so_far, narrower)
+    if not so_far.gpu:
         caps["gpu"] = Layer({"/": Rule(WRITE, "cap")} | _each(site.gpus, DENY, "cap"))
     return FileRules(_defaults(policy, site), caps)

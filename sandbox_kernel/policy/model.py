@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 from .errors import PolicyError, one_of
 from .hosts import parse_host
@@ -175,3 +175,19 @@ DEFAULT_POLICY = Policy(
     allow_unconfined=False,
 )
 DEFAULT_LIMITS = Limits(processes=2048)
+
+
+def narrowed_policy(policy: Policy, narrower: Policy) -> Policy:
+    """The two together, as far as one policy can say it. What is enforced is each of them in turn."""
+    changes: dict[str, Any] = {
+        name: min(getattr(policy, name), getattr(narrower, name) or scale[-1], key=scale.index)
+        for name, scale in SCALES.items()
+    }
+    for name, scale in (("paths", ACCESSES), ("actions", ACTIONS), ("rules", ACTIONS)):
+        old, new = getattr(policy, name), getattr(narrower, name) or {}
+        changes[name] = old | {
+            key: min(value, old.get(key, value), key=scale.index) for key, value in new.items()
+        }
+    for name in ("gpu", "allow_unconfined"):
+        changes[name] = getattr(policy, name) and getattr(narrower, name) is not False
+    return Policy(**changes)._over(Policy(allow_hosts=narrower.allow_hosts)._over(policy))

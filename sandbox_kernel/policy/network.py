@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from .defaults import LOOKUP_SOCKETS
 from .hosts import ANY_PUBLIC_HOST, HostPattern, as_address, is_public
 from .layout import CEILING, NARROWING
-from .model import Ceiling, Policy
+from .model import SCALES, Ceiling, Policy
 from .paths import Verdict, within
 from .profiles import expand_hosts
 
@@ -53,17 +53,21 @@ class NetworkRules:
         allowed = any(within(path, granted) for granted in self.sockets)
         return Verdict("allow" if allowed else "ask", "socket")
 
+    def narrowed(self, narrower: Policy) -> "NetworkRules":
+        """Under a narrower list of hosts, or a narrower mode, no other host can be asked for."""
+        scale, name = SCALES["network"], f"{NARROWING} ({len(self.caps)})"
+        mode = min(self.mode, narrower.network or self.mode, key=scale.index)
+        if narrower.allow_hosts is None:
+            return (
+                self if mode == self.mode else replace(self, mode=mode, caps=self.caps | {name: self.allowed})
+            )
+        hosts = tuple(expand_hosts(narrower.allow_hosts))
+        allowed = hosts if self.mode == "allow-all" else self.allowed
+        return replace(
+            self, mode=min(mode, "loopback", key=scale.index), allowed=allowed, caps=self.caps | {name: hosts}
+        )
 
-def network_rules(policy: Policy, narrower: Policy, ceiling: Ceiling) -> NetworkRules:
-    mode = narrower.network or policy.network or "deny"
-    allowed = tuple(expand_hosts(policy.allow_hosts or ()))
-    caps = {}
-    if ceiling.allow_hosts is not None:
-        caps[CEILING] = tuple(expand_hosts(ceiling.allow_hosts))
-    if narrower.allow_hosts is not None:
-        caps[NARROWING] = tuple(expand_hosts(narrower.allow_hosts))
-        allowed += caps[NARROWING] if policy.network == "allow-all" else ()
-        mode = "loopback" if mode == "allow-all" else mode
-    elif mode != policy.network:
-        caps[NARROWING] = allowed
-    return NetworkRules(mode, allowed, caps)
+
+def network_rules(policy: Policy, ceiling: Ceiling) -> NetworkRules:
+    caps = {} if ceiling.allow_hosts is None else {CEILING: tuple(expand_hosts(ceiling.allow_hosts))}
+    return NetworkRules(policy.network or "deny", tuple(expand_hosts(policy.allow_hosts or ())), caps)

@@ -65,16 +65,15 @@ def parse_count(field: str, value: object) -> int:
 
 def format_size(size: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
-        if size < 1024:
-            break
+        if round(size, 1) < 1024:
+            return f"{round(size, 1):g} {unit}"
         size /= 1024
-    else:
-        unit = "TiB"
-    return f"{round(size, 1):g} {unit}"
+    return f"{round(size, 1):g} TiB"
 
 
 def format_duration(seconds: float) -> str:
     if seconds < 60:
         return f"{round(seconds, 2 if seconds < 1 else 1):g} s"
     minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+    parts = ((minutes, "min"), (rest, "s")) if minutes < 60 else ((minutes // 60, "h"), (minutes % 60, "min"))
+    return " ".join(f"{amount} {unit}" for amount, unit in parts if amount)

@@ -157,7 +157,10 @@ def admit(command: Command, rulebook: Rulebook, grants: Grants) -> Admission:
 
     runs = {grant.target for grant in held if grant.kind == "run"}
     decision = decide(
-        classification, rulebook.policy, narrower, Facts(text, runs, inquiry.can_succeed_outside, lacks)
+        classification,
+        rulebook.policy,
+        (*rulebook.narrowings, narrower),
+        Facts(text, runs, inquiry.can_succeed_outside, lacks),
     )
     barred = decision.setting.startswith("allow_unconfined") and not may_leave_sandbox(rulebook.ceiling)
     if barred or not all(grants.may_be_given(need.kind) for need in decision.needs):
@@ -184,7 +187,7 @@ def explain(admission: Admission, rulebook: Rulebook) -> Explanation:
         needs=decision.needs,
         hint=admission.hint,
         access=[
-            f"reads: {_BASELINES[rulebook.policy.baseline]}",
+            f"reads: {_BASELINES[rulebook.effective.baseline]}",
             f"writes: {', '.join(writable)}",
             f"network: {network.mode}" + (f", and {hosts}" if hosts and network.mode == "loopback" else ""),
         ],

@@ -245,7 +245,7 @@ class Run:
                     f"Stopped at the {name} limit of {most}; the peak was {format_limit(name, peak)}"
                 )
             )
-        elif outcome == "denied":
+        elif outcome == "denied" or (violations and self._had_returned and outcome == "success"):
             first, (remedies, hint) = next(iter(violations.items()))
             more = f" ({len(violations) - 1} more in the audit log)" if len(violations) > 1 else ""
             text = (
@@ -357,9 +357,8 @@ class Run:
         )
         return ending, kept + stderr.kept()
 
-    def spill(self) -> str | None:
-        stdout, stderr = self.output.streams
-        stream = stdout if stdout.size or not stderr.size else stderr
+    def spill(self, index: int) -> str | None:
+        stream = self.output.streams[index]
         stream.spill()
         if self.ending:
             stream.finish()

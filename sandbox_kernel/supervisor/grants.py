@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ..policy.grants import Grant, Need
 from .framing import UnknownIdError
@@ -11,8 +11,8 @@ from .messages import Setup
 
 
 class Grants:
-    def __init__(self, setup: Setup) -> None:
-        self.setup = setup
+    def __init__(self, setup: Setup, parent: Callable[[], "Grants | None"]) -> None:
+        self.setup, self._parent = setup, parent
         self._store = GrantStore(setup.storage.state_dir, setup.workspace)
         self._unsaved: list[Grant] = []
 
@@ -21,7 +21,13 @@ class Grants:
 
     def current(self) -> list[Grant]:
         saved = self._store.load() if self.setup.saved_grants else []
-        return [grant for grant in (*saved, *self._unsaved) if self.may_be_given(grant.kind)]
+        inherited = parent.current() if (parent := self._parent()) else []
+        held = dict.fromkeys((*saved, *inherited, *self._unsaved))
+        return [grant for grant in held if self.may_be_given(grant.kind)]
+
+    def unbound(self) -> list[Grant]:
+        """Those that serve any command."""
+        return [grant for grant in self.current() if not grant.bound_to]
 
     def add(self, needs: Iterable[Need], scope: str, bound_to: str = "") -> list[Grant]:
         """`scope` is `session` or `always`. Returns the grants that now meet the needs."""

@@ -51,6 +51,9 @@ class Setup(Struct, frozen=True, kw_only=True):
     backend: str
     owner: Owner
     storage: Storage
+    # A child has its parent's policy and grants, under the narrowings of each generation.
+    parent: str | None = None
+    narrowings: tuple[Policy, ...] = ()
     notebook: bool = False
     temporary: bool = False
     saved_grants: bool = False
@@ -218,6 +221,10 @@ class GetInfo(Request):
     pass
 
 
+class GetEnvironment(Request):
+    """Replies with the folder of the sandbox's own Python environment, made on first use."""
+
+
 class ListProcesses(Request):
     everywhere: bool = False
 
@@ -279,7 +286,9 @@ class Snapshot(ProcessRequest):
 
 
 class Spill(ProcessRequest):
-    """Starts the spill file now, and replies with its path; None if it cannot be written."""
+    """Starts a stream's spill file now, and replies with its path; None if it cannot be written."""
+
+    stream: Literal[0, 1] = 0
 
 
 class Tail(ProcessRequest):
@@ -314,7 +323,7 @@ class Cancel(ProcessRequest):
 
 
 Requests = (
-    Open | Close | Stop | GetInfo | ListProcesses | ListGrants | AddGrant | Revoke | Explain | ReadAudit
+    Open | Close | Stop | GetInfo | GetEnvironment | ListProcesses | ListGrants | AddGrant | Revoke | Explain | ReadAudit
     | ListApprovals | Answer | Start | Inspect | Snapshot | Spill | Tail | Read | Write | Resize | Signal | Cancel
 )  # fmt: skip
 

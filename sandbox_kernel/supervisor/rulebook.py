@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import reduce
 
 from ..backends.base import Access
 from ..policy.grants import Grant, Need
 from ..policy.layout import Site, file_rules
-from ..policy.model import ACCESSES, Policy
+from ..policy.model import ACCESSES, Policy, narrowed_policy
 from ..policy.narrowing import check_narrows, check_paths_possible
-from ..policy.network import network_rules
-from ..policy.paths import READ, WRITE
+from ..policy.network import NetworkRules, network_rules
+from ..policy.paths import READ, WRITE, FileRules
 from ..policy.profiles import PROFILES
 from . import git
 from .links import Resolver, absolute
@@ -27,13 +28,17 @@ class Rulebook:
         self.setup, self.folders = setup, folders
         self.surveyor = surveyor = Surveyor(setup, folders, git_folders)
         self.policy, self._pinned = self._resolved(setup.policy)
+        resolved = [self._resolved(narrower) for narrower in setup.narrowings]
+        self.narrowings = tuple(narrower for narrower, _ in resolved)
+        self._pinned += tuple(link for _, links in resolved for link in links)
+        self.effective = reduce(narrowed_policy, self.narrowings, self.policy)
         ceiling = setup.ceiling
         self.ceiling = replace(
             ceiling,
             writable=None if ceiling.writable is None else [surveyor.real(path) for path in ceiling.writable],
             hidden=None if ceiling.hidden is None else [surveyor.real(path) for path in ceiling.hidden],
         )
-        self._last: tuple[Site, Access] | None = None
+        self._last: tuple[Site, FileRules] | None = None
         check_paths_possible(self.policy, self.access({}, _UNCHANGED).files, self.ceiling)
 
     def _resolved(self, policy: Policy) -> tuple[Policy, tuple[str, ...]]:
@@ -59,23 +64,21 @@ class Rulebook:
         """Raises `PolicyError` if `narrower` asks for more than the sandbox has."""
         environ = self.environ(command_env)
         site = self.surveyor.survey(environ, self._pinned)
-        if self._last is None or self._last[0] != site:
-            files = file_rules(self.policy, _UNCHANGED, self.ceiling, site)
-            self._last = site, Access(files, network_rules(self.policy, _UNCHANGED, self.ceiling))
         granted = [Need(grant.kind, grant.target) for grant in grants]
         granted += (Need("host", name) for name in self.policy.allow_hosts or () if name in PROFILES)
-        access = self.extend(self._last[1], granted, environ)
-        if narrower == _UNCHANGED:
-            return access
-        narrower, links = self._resolved(narrower)
-        check_narrows(narrower, self.policy, access.files, access.network)
-        site = replace(site, protected=(*site.protected, *links))
-        policy = replace(self.policy, allow_hosts=[str(pattern) for pattern in access.network.allowed])
-        narrowed = Access(
-            file_rules(self.policy, narrower, self.ceiling, site),
-            network_rules(policy, narrower, self.ceiling),
+        if self._last is None or self._last[0] != site:
+            self._last = site, file_rules(self.policy, self.narrowings, self.ceiling, site)
+        access = self.extend(
+            Access(self._last[1], network_rules(self.policy, self.ceiling)), granted, environ
         )
-        return self.extend(narrowed, granted, environ)
+        files, network = access.files, reduce(NetworkRules.narrowed, self.narrowings, access.network)
+        if narrower == _UNCHANGED:
+            return Access(files, network)
+        narrower, links = self._resolved(narrower)
+        check_narrows(narrower, self.effective, files, network)
+        site = replace(site, protected=(*site.protected, *links))
+        narrowed = file_rules(self.policy, (*self.narrowings, narrower), self.ceiling, site)
+        return Access(narrowed.granting(files.grants.items()), network.narrowed(narrower))
 
     def extend(self, access: Access, granted: Iterable[Need], environ: Mapping[str, str]) -> Access:
         """Adds grants. That of a tool profile's hosts brings its cache."""
@@ -101,11 +104,11 @@ class Rulebook:
             return []
         if git.has_nested_repository(setup.workspace):
             gaps.append(
-                "nested-repositories: the hooks and config of repositories inside the workspace can be written"
+                "nested-repositories: the hooks and config of repositories in the workspace can be written"
             )
         if setup.workspace in Resolver().real(setup.owner.import_path):
             gaps.append(
-                "shadowed-imports: the workspace is on Python's import path, so a module that a command writes "
-                "there runs unconfined if it is imported"
+                "shadowed-imports: the workspace is on Python's import path, so a module that a command "
+                "writes there runs unconfined if it is imported"
             )
         return gaps

@@ -39,8 +39,13 @@ KEPT_OUTPUT = 16 * 2**20
 
 class Box:
     def __init__(
-        self, id: str, setup: m.Setup, accounting: Accounting, send: Callable[[m.Event, bytes], None]
-    ):
+        self,
+        id: str,
+        setup: m.Setup,
+        accounting: Accounting,
+        send: Callable[[m.Event, bytes], None],
+        find: Callable[[str], "Box | None"],
+    ) -> None:
         self.id, self.accounting, self._send = id, accounting, send
         self._setup, storage = setup, setup.storage
         self._scratches: list[Scratch] = []
@@ -49,10 +54,13 @@ class Box:
             self._folders = self._make_folders()
             self._git_folders = () if setup.temporary else git.writable_folders(setup.workspace)
             self.rulebook = Rulebook(setup, self._folders, self._git_folders)
+            if parent := find(setup.parent or ""):
+                parent.rulebook.access({}, setup.narrowings[-1], parent.grants.unbound())
         except BaseException:
             self._remove_scratches()
             raise
-        self.grants = Grants(setup)
+        self.grants = Grants(setup, lambda: box.grants if (box := find(setup.parent or "")) else None)
+        self._environment: str | None = None
         self.approvals = Approvals(self.emit)
         self.jupyter_ports = JupyterPorts(setup.owner)
         self.spill = SpillFolder(self._folders.output, storage.spill_limit)
@@ -111,7 +119,8 @@ class Box:
             self._log.record(event, sandbox=self.id, workspace=self._setup.workspace, **facts)
         except OSError as error:
             raise SandboxUnavailableError(
-                f"Nothing runs while the audit log cannot be written ({error}). Free some space, or set state_dir."
+                f"Nothing runs while the audit log cannot be written ({error}). "
+                "Free some space, or set state_dir."
             ) from error
 
     def try_audit(self, event: str, **facts: object) -> None:
@@ -153,10 +162,10 @@ class Box:
                 if enclosure is not self._enclosure:
                     await enclosure.close()
                 raise
-            if self._enclosure not in (None, enclosure):
-                self._retired.append(self._enclosure)  # type: ignore[arg-type]
+            if self._enclosure and self._enclosure is not enclosure:
+                self._retired.append(self._enclosure)
             self._enclosure, self.rulebook, self.grants.setup = enclosure, rulebook, setup
-            facts = {"policy": repr(rulebook.policy), "limits": repr(setup.limits)}
+            facts = {"policy": repr(rulebook.effective), "limits": repr(setup.limits)}
             self.audit("policy", backend=enclosure.name, **facts)
 
     async def enclosure_for(self, access: Access) -> Enclosure:
@@ -166,9 +175,16 @@ class Box:
         return self._enclosure
 
     def _plain_access(self) -> Access:
-        return self.rulebook.access(
-            {}, Policy(), [grant for grant in self.grants.current() if not grant.bound_to]
-        )
+        return self.rulebook.access({}, Policy(), self.grants.unbound())
+
+    def own_environment(self) -> str:
+        if self._environment is None or not os.path.exists(self._environment):
+            from .own_environment import make_environment
+
+            self._environment = make_environment(
+                self._setup.owner, self._scratches[0].path, self._folders.temp
+            )
+        return self._environment
 
     async def info(self) -> m.SandboxInfo:
         if self._enclosure is None:
@@ -179,7 +195,7 @@ class Box:
             workspace=self._setup.workspace,
             backend=self._enclosure.name,
             gaps=self._gaps(self._enclosure, self.rulebook, self._plain_access()),
-            policy=self.rulebook.policy,
+            policy=self.rulebook.effective,
             limits=self.rulebook.setup.limits,
             accounting=self.accounting.method,
             temp_dir=self._setup.owner.temp if self._setup.notebook else self._folders.temp,
@@ -239,6 +255,6 @@ class Box:
         self.gateway.close()
         self._log.close()
         await asyncio.to_thread(self._remove_scratches)
-        if self._setup.temporary and not keep_workspace:
+        if self._setup.temporary and not (keep_workspace or self._setup.parent):
             with suppress(OSError):
                 await asyncio.to_thread(remove_tree, os.path.dirname(self._setup.workspace))

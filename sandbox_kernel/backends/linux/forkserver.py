@@ -50,7 +50,7 @@ class _Server:
         return living
 
     def reap(self) -> None:
-        reaped = []
+        reaped: list[tuple[int | None, int | None, float, int]] = []
         while len(reaped) < 256:
             try:
                 dead = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)

@@ -68,4 +68,7 @@ def check_waiting(listener: int, call: int) -> None:
 
 
 def add_descriptor(listener: int, call: int, source: int, flags: int, number: int, open_flags: int) -> int:
-    return fcntl.ioctl(listener, _ADD_FD, bytearray(_ADDITION.pack(call, flags, source, number, open_flags)))
+    added: int = fcntl.ioctl(
+        listener, _ADD_FD, bytearray(_ADDITION.pack(call, flags, source, number, open_flags))
+    )
+    return added

@@ -24,7 +24,7 @@ from .resolve import Foreign
 from .terminals import Terminals
 from .wire import unpack_rules
 
-_HANDLERS = {
+_HANDLERS: dict[int, Callable[..., int]] = {
     NUMBERS[name]: handler
     for module in (opening, entries, metadata, connections, datagrams, signals)
     for name, handler in module.HANDLERS.items()
