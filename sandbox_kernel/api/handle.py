@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -220,9 +221,10 @@ class Handle:
         with self._life:
             job = Job(self.start(), self.id, str(next(_job_ids)), command_text(command), mailbox or Mailbox())
             job.on_input = on_input
-            self._running[job.id] = self._known[job.id] = job
             notice = _RESTARTED * self._restarted
+            job.mailbox.give_up = partial(self._give_up, job)
             try:
+                self._running[job.id] = self._known[job.id] = job
                 reply = job.send(
                     m.Start(command=command, has_input=stdin is not None, notice=notice), stdin or b""
                 )
@@ -231,10 +233,15 @@ class Handle:
                 if on_output:
                     job.follower = Follower(job, job.mailbox, on_output, on_end, hold=True)
             except BaseException:
-                job.send(m.Cancel(now=True))
-                self._running.pop(job.id, None)
+                self._give_up(job)
                 raise
         return job
+
+    def _give_up(self, job: Job) -> None:
+        """Ends a job whose caller was interrupted, perhaps even before the supervisor heard of it."""
+        if not job.ended.is_set():
+            job.send(m.Cancel(now=True)).add_done_callback(lambda reply: self._accepted(job, reply, ""))
+        job.mailbox.release()
 
     def _accepted(self, job: Job, reply: Future[Response], notice: str) -> None:
         if (error := reply.exception()) and self._running.pop(job.id, None):

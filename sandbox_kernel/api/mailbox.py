@@ -30,6 +30,8 @@ class Mailbox:
         self.loop = loop
         self.attended = True
         self.after_batch: Callable[[], object] = lambda: None
+        # Ends the command that it serves, for a maker that was interrupted before it got the job.
+        self.give_up: Callable[[], object] = lambda: None
 
     def post(self, item: Callable[[], object]) -> None:
         with self._changed:

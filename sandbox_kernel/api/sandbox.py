@@ -2,11 +2,11 @@
 
 import os
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NoReturn, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypedDict, Unpack
 
 import msgspec
 
@@ -31,6 +31,9 @@ from .job import Job
 from .mailbox import Mailbox, call_safely
 from .process import ChildsProcess, Process
 from .setup import build_setup, prepare_workspace
+
+if TYPE_CHECKING:
+    from .snapshots import Checkpoint, Preview
 
 Hook = Callable[["Sandbox"], object]
 TextCallback = Callable[[str], object]
@@ -206,6 +209,19 @@ class Sandbox:
         )
         return child
 
+    def checkpoint(self, *paths: PathLike) -> "Checkpoint":
+        """Stores the workspace, or only these parts of it, to compare with or go back to."""
+        checkpoint: Checkpoint = _snapshots().Checkpoint(self, _snapshots().take(self, "checkpoint", paths))
+        return checkpoint
+
+    def checkpoints(self) -> "list[Checkpoint]":
+        """This workspace's checkpoints, oldest first, with those that a crash left."""
+        return list(_snapshots().checkpoints(self))
+
+    def previews(self) -> "list[Preview]":
+        """This workspace's previews that wait to be applied or discarded, oldest first."""
+        return list(_snapshots().previews(self))
+
     def subscribe(self, callback: Callable[[Event], object]) -> Callable[[], None]:
         """Calls `callback` with each event, on a thread of its own. Returns a function that unsubscribes."""
         args.check_callable(callback=False if callback is None else callback)
@@ -217,21 +233,35 @@ class Sandbox:
         """The events from now until the sandbox closes."""
         return iterate_events(self._handle)
 
-    def run(self, command: CommandLike, *, check: bool = False, **options: Unpack[RunOptions]) -> Result:
+    def run(
+        self,
+        command: CommandLike,
+        *,
+        check: bool = False,
+        preview: bool | Sequence[PathLike] = False,
+        **options: Unpack[RunOptions],
+    ) -> Result:
         """Runs a string with bash, or a list as it is, and returns when its first process exits."""
         args.check_options(options, [*_OPTIONS, "check"])
-        job = self._launch(command, "null", Mailbox(), **options)
-        job.finish()
+        job = self._attend(command, "null", Job.has_returned, options)
         for listener in self._handle.listeners:
             if job.ended.is_set():
                 listener.catch_up(0.2, job.id)
         return _checked(job, check)
 
     async def arun(
-        self, command: CommandLike, *, check: bool = False, **options: Unpack[RunOptions]
+        self,
+        command: CommandLike,
+        *,
+        check: bool = False,
+        preview: bool | Sequence[PathLike] = False,
+        **options: Unpack[RunOptions],
     ) -> Result:
         """The awaitable `run`. Cancelling it ends the command's tree."""
-        args.check_options(options, [*_OPTIONS, "check"])
+        args.check_options(options, [*_OPTIONS, "check", "preview"])
+        if preview is not False:
+            job, result = await _snapshots().arun(self, command, preview, options)
+            return _checked(job, check, result)
         job = await finish_async(
             self._handle, lambda mailbox: self._launch(command, "null", mailbox, **options)
         )
@@ -240,9 +270,23 @@ class Sandbox:
     def spawn(self, command: CommandLike, **options: Unpack[RunOptions]) -> Process:
         """Returns once the command has started, or has been refused. Its stdin stays open for `write`."""
         args.check_options(options, _OPTIONS)
-        job = self._launch(command, "pipe", Mailbox(), **options)
-        job.attend(job.has_started)
-        return Process(job)
+        return Process(self._attend(command, "pipe", Job.has_started, options))
+
+    def _attend(
+        self,
+        command: CommandLike,
+        idle_stdin: Literal["null", "pipe"],
+        done: Callable[[Job], bool],
+        options: RunOptions,
+    ) -> Job:
+        mailbox = Mailbox()
+        try:
+            job = self._launch(command, idle_stdin, mailbox, **options)
+            job.attend(lambda: done(job))
+        except BaseException:
+            mailbox.give_up()
+            raise
+        return job
 
     def _launch(
         self,
@@ -260,6 +304,7 @@ class Sandbox:
         pty: bool = False,
         on_stdout: TextCallback | None = None,
         on_stderr: TextCallback | None = None,
+        preview: str | None = None,
     ) -> Job:
         args.check_callable(on_stdout=on_stdout, on_stderr=on_stderr)
         args.check_switches(pty=pty)
@@ -281,6 +326,7 @@ class Sandbox:
             output="pty" if pty else "combined" if combined else "separate",
             policy=None if policy is None else args.instance("policy", policy, Policy),
             limits=limits,
+            preview=preview,
         )
         source = read_stdin(stdin)
         if not isinstance(source, Feed):
@@ -315,8 +361,12 @@ class Sandbox:
         return job
 
 
-def _checked(job: Job, check: bool) -> Result:
-    result = job.result
+def _snapshots() -> Any:
+    return trusted_import(f"{__package__}.snapshots")
+
+
+def _checked(job: Job, check: bool, result: Result | None = None) -> Result:
+    result = result or job.result
     assert result is not None
     if not check or result.ok:
         return result

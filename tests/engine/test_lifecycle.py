@@ -15,6 +15,7 @@ import pytest
 
 from sandbox_kernel import Policy, PolicyError, Sandbox, SandboxError, SandboxUnavailableError
 from sandbox_kernel.api import client
+from sandbox_kernel.api.job import Job
 from support.tools import eventually, is_alive
 
 SCATTERED = "(setsid sleep 600 &); echo ready; exec sleep 600"
@@ -433,3 +434,15 @@ sandbox.close()
     imported = world.outside / "imported"
     assert (imported.read_text() if imported.exists() else "") == ""
     assert (done.returncode, done.stdout.split()) == (0, ["denied", "success"]), done.stderr
+
+
+def test_an_interrupt_just_after_the_launch_leaves_no_command(open_any, monkeypatch):
+    def interrupted(job, done):
+        raise KeyboardInterrupt
+
+    sandbox = open_any()
+    monkeypatch.setattr(Job, "attend", interrupted)
+    for call in (sandbox.run, sandbox.spawn):
+        with pytest.raises(KeyboardInterrupt):
+            call("sleep 600", on_stdout=print)
+    assert [process.wait(30).outcome for process in sandbox.processes()] == ["cancelled"] * 2
