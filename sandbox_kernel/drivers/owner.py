@@ -17,7 +17,7 @@ _SERVER_CONFIGS = [
 ]
 
 
-def _connection_file() -> str | None:
+def kernel_connection_file() -> str | None:
     application = sys.modules.get("ipykernel.kernelapp")
     if application is None or not application.IPKernelApp.initialized():
         return None
@@ -38,7 +38,7 @@ def _secrets(connection_file: str | None) -> list[str]:
 
 
 def describe_owner(config_files: list[str]) -> Owner:
-    connection_file = _connection_file()
+    connection_file = kernel_connection_file()
     package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     libraries = [entry for entry in trusted_path() if entry.endswith("-packages")]
     return Owner(

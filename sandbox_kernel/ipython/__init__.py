@@ -13,7 +13,7 @@ _loaded: "dict[InteractiveShell, ExitStack]" = {}
 
 
 def load(shell: "InteractiveShell") -> None:
-    """Reads no config and starts nothing, so neither can keep the routes from being taken over."""
+    """Takes the routes over before it reads any config, so that none can prevent it. Starts nothing."""
     if shell in _loaded:
         return
     with trusted_imports():
@@ -28,9 +28,11 @@ def load(shell: "InteractiveShell") -> None:
 
         from .live import close_views
         from .magics import register
+        from .presence import announce
 
         undo.callback(register(notebook))
         undo.callback(close_views)
+        announce(notebook, undo)
 
 
 def unload(shell: "InteractiveShell") -> None:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,7 @@ class Notebook:
         self.policy = Policy()
         self.limits = Limits()
         self.backend: str | None = None
+        self.on_setup: Callable[[Setup], None] = lambda setup: None
         self._sandbox: Sandbox | None = None
         self._lock = threading.RLock()
 
@@ -56,9 +58,14 @@ class Notebook:
         """Made on first use, and again after it was closed. Raises `SandboxError` if the config is broken."""
         with self._lock:
             if self._sandbox is None or self._sandbox.status == "closed":
-                setup = self._setup(self.policy, self.limits, self.backend)
+                setup = self.next_setup()
                 self._sandbox = Sandbox._from_setup(SANDBOX_ID, setup)
+                self.on_setup(setup)
             return self._sandbox
+
+    def next_setup(self) -> Setup:
+        """What a sandbox made now would get."""
+        return self._setup(self.policy, self.limits, self.backend)
 
     def change(
         self, *, policy: Policy | None = None, limits: Limits | None = None, backend: str | None = None
@@ -73,6 +80,7 @@ class Notebook:
             sandbox._handle.configure(setup)
             self._sandbox = sandbox
             self.policy, self.limits, self.backend = asked
+            self.on_setup(setup)
 
     def command(self, text: str | list[str], **fields: Any) -> Command:
         """With the kernel's variables and current folder, unless `fields` has others."""

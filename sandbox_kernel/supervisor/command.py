@@ -64,6 +64,11 @@ class Run:
         self._chores: set[asyncio.Task[None]] = set()
         self.task = asyncio.create_task(self._live())
 
+    @property
+    def origin(self) -> tuple[str, str | None]:
+        """The command's text, and the cell that started it."""
+        return self._admission.text, self._command.cell
+
     async def _live(self) -> None:
         try:
             ending = await self._refusal() or await self._run()
@@ -135,9 +140,12 @@ class Run:
             self._box.gateway.port if enclosure.has_proxy and access.network.mode == "loopback" else None
         )
         if self._confined:
-            cache = self._cache()
+            cache, given = self._cache(), command.env
+            if command.preview:
+                temp = self._box.snapshots.temp(command.preview)
+                cache, given = f"{temp}/cache", given | {"TMPDIR": temp}
             env = confined_env(
-                command.env, admission.cwd, self._rulebook, access, cache=cache, proxy_port=proxy_port
+                given, admission.cwd, self._rulebook, access, cache=cache, proxy_port=proxy_port
             )
         else:
             env = outside_env(command.env, admission.cwd)

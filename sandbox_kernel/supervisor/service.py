@@ -1,7 +1,9 @@
 """Serves the owner's requests."""
 
 import asyncio
+import sys
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ..policy.errors import SandboxUnavailableError
 from . import messages as m
@@ -13,6 +15,9 @@ from .metering import Accounting
 from .metering.details import listening_ports
 from .sandbox import Box
 
+if TYPE_CHECKING:
+    from .panel.endpoint import Endpoint
+
 # A reply's value, and its data.
 Served = tuple[object, bytes]
 
@@ -23,14 +28,38 @@ class Service:
         self._accounting = Accounting(owner)
         self._boxes: dict[str, Box] = {}
         self._closing: set[asyncio.Task[None]] = set()
+        self._panel: Endpoint | None = None
+
+    def _emit(self, event: m.Event, data: bytes) -> None:
+        self._send(event, data)
+        if self._panel:
+            self._panel.desk.note(event)
+
+    def _open_panel(self, owner: m.Owner) -> None:
+        if self._panel is None and owner.connection_file:
+            from .panel.endpoint import Endpoint
+
+            try:
+                self._panel = Endpoint(owner.runtime_dir, owner.connection_file, self._boxes)
+            except (OSError, SandboxUnavailableError) as error:
+                print(f"sandbox-kernel: the panel cannot show this kernel: {error}", file=sys.stderr)
 
     async def serve(self, request: m.Request, data: bytes) -> Served:
+        try:
+            return await self._serve(request, data)
+        finally:
+            if self._panel:
+                self._panel.desk.note(request)
+
+    async def _serve(self, request: m.Request, data: bytes) -> Served:
         if isinstance(request, m.Open):
             return await self._open(request), b""
         if (box := self._boxes.get(request.sandbox)) is None:
             raise UnknownIdError(f"There is no open sandbox {request.sandbox!r}.")
         if isinstance(request, m.Start):
             return box.start(request, data), b""  # type: ignore[func-returns-value]
+        if isinstance(request, m.SnapshotRequest):
+            return await box.snapshots.serve(request)
         if isinstance(request, m.ProcessRequest):
             return await self._serve_process(box.run(request.process), request, data)
         return await self._serve_sandbox(box, request), b""
@@ -39,19 +68,21 @@ class Service:
         if request.sandbox not in self._boxes:
             try:
                 self._boxes[request.sandbox] = Box(
-                    request.sandbox, request.setup, self._accounting, self._send, self._boxes.get
+                    request.sandbox, request.setup, self._accounting, self._emit, self._boxes.get
                 )
             except OSError as error:
                 raise SandboxUnavailableError(
                     f"The sandbox's own folders cannot be made ({error}). "
                     "Set state_dir and cache_dir to writable ones."
                 ) from error
+        self._open_panel(request.setup.owner)
         await self._boxes[request.sandbox].configure(request.setup)
         return None
 
     async def _serve_sandbox(self, box: Box, request: m.Request) -> object:
         match request:
             case m.Close(keep_workspace=keep_workspace):
+                box.closed_by_owner = True
                 await self._close(box, keep_workspace)
             case m.Stop():
                 await box.stop()
@@ -116,6 +147,8 @@ class Service:
     async def close(self, *, keep_workspaces: bool) -> None:
         # Requests that came just before the end have not begun yet, and may open or close a sandbox.
         await asyncio.sleep(0)
+        if self._panel:
+            self._panel.close()
         for box in list(self._boxes.values()):
             self._close(box, keep_workspaces)
         await asyncio.gather(*self._closing, return_exceptions=True)

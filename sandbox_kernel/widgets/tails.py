@@ -16,7 +16,7 @@ _PIECE = re.compile(
 )
 
 
-def tail_text(data: bytes) -> str:
+def tail_text(data: bytes, most_lines: int = _LINES) -> str:
     text = data.decode(errors="replace")
     if len(data) >= TAIL_BYTES:
         # The cut may have fallen inside a character or an escape code.
@@ -42,4 +42,4 @@ def tail_text(data: bytes) -> str:
                 column = min(count - 1, _WIDTH)
             case "K":
                 lines[row] = {"1": " " * column + line[column:], "2": ""}.get(argument, line[:column])
-    return "\n".join("\n".join(line.rstrip() for line in lines).strip("\n").split("\n")[-_LINES:])
+    return "\n".join("\n".join(line.rstrip() for line in lines).strip("\n").split("\n")[-most_lines:])

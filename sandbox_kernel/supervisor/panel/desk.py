@@ -1,0 +1,114 @@
+"""Serves a Jupyter server's requests, and keeps the little history that only the panel needs."""
+
+import asyncio
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
+
+from ...policy.errors import PolicyError, one_of
+from .. import messages as m
+from ..framing import UnknownIdError
+from ..metering.details import listening_ports
+from ..sandbox import Box
+from . import messages as panel
+
+_KEPT_BLOCKS = 20
+_LONGEST_WAIT = 60.0
+# Lets what follows from an event, such as the grant after an answer, into the same view.
+_GATHERING_SECONDS = 0.05
+_LISTED_COMMAND = 400
+_INSPECTED_COMMAND = 8000
+
+
+class Desk:
+    def __init__(self, boxes: Mapping[str, Box]) -> None:
+        self._boxes = boxes
+        self._blocks: WeakKeyDictionary[Box, deque[panel.Block]] = WeakKeyDictionary()
+        self._revision = 0
+        self._changed = asyncio.Event()
+        self._stopping: dict[tuple[str, str], asyncio.Task[None]] = {}
+
+    def note(self, happened: m.Event | m.Request) -> None:
+        if isinstance(happened, m.Violated) and (box := self._boxes.get(happened.sandbox)):
+            self._keep_block(box, happened)
+        if isinstance(happened, m.Event | m.Open | m.Close | m.Stop | m.AddGrant | m.Revoke):
+            self._change()
+
+    def _change(self) -> None:
+        self._revision += 1
+        self._changed.set()
+        self._changed.clear()
+
+    def _keep_block(self, box: Box, event: m.Violated) -> None:
+        if run := box.runs.get(event.process):
+            command, cell = run.origin
+            block = panel.Block(event.violation, run.id, command[:_LISTED_COMMAND], cell, event.time)
+            self._blocks.setdefault(box, deque(maxlen=_KEPT_BLOCKS)).appendleft(block)
+
+    async def serve(self, request: panel.Requests) -> tuple[object, bytes]:
+        if isinstance(request, panel.Look):
+            return await self._look(request), b""
+        if (box := self._boxes.get(request.sandbox)) is None:
+            raise UnknownIdError(f"The sandbox {request.sandbox!r} has closed.")
+        match request:
+            case panel.Inspect(process=process):
+                record = box.run(process).describe(listening_ports())
+                return replace(record, command=record.command[:_INSPECTED_COMMAND]), b""
+            case panel.Tail(process=process):
+                return None, box.run(process).output.latest
+            case panel.Stop(process=process):
+                run, key = box.run(process), (box.id, process)
+                if key not in self._stopping:
+                    self._stopping[key] = asyncio.create_task(run.cancel(now=False))
+                    self._stopping[key].add_done_callback(lambda _: self._stopping.pop(key))
+            case panel.Answer():
+                box.approvals.answer(_checked(request, box.approvals.pending()))
+            case panel.Revoke(grant=grant):
+                box.grants.revoke(grant)
+                box.try_audit("revoke", grant=grant)
+                self._change()
+        return None, b""
+
+    async def _look(self, request: panel.Look) -> panel.View:
+        if request.since == self._revision:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(request.patience, _LONGEST_WAIT)):
+                    await self._changed.wait()
+                    await asyncio.sleep(_GATHERING_SECONDS)
+        boxes = list(self._boxes.values())
+        ports = listening_ports() if request.processes and any(box.running_count for box in boxes) else {}
+        return panel.View(self._revision, [self._view(box, request.processes, ports) for box in boxes])
+
+    def _view(self, box: Box, with_processes: bool, ports: dict[str, int]) -> panel.SandboxView:
+        records = (run.describe(ports) for run in box.runs.values() if with_processes)
+        return panel.SandboxView(
+            name=box.id,
+            workspace=box.rulebook.setup.workspace,
+            backend=box.backend_name,
+            mode=box.rulebook.policy.mode,
+            network=box.rulebook.policy.network,
+            running=box.running_count,
+            approvals=box.approvals.pending(),
+            grants=box.grants.current(),
+            blocks=list(self._blocks.get(box, ())),
+            processes=[replace(one, command=one.command[:_LISTED_COMMAND], children=[]) for one in records],
+        )
+
+
+def _checked(given: panel.Answer, pending: list[m.ApprovalRequest]) -> m.Answer:
+    """A mistake leaves the request open, where from the owner it would count as a denial."""
+    request = next((request for request in pending if request.id == given.approval), None)
+    if request is None:
+        raise UnknownIdError("No such request is open. It has been answered, has expired, or was never made.")
+    if given.digest != panel.digest(request):
+        raise PolicyError("That digest is not this request's. Fetch the request again.", field="digest")
+    answer = one_of("answer", given.answer, request.answers)
+    if given.folder is None:
+        return m.Answer(request, answer)
+    if given.folder not in range(len(request.folders)) or answer not in ("once", "session", "always"):
+        message = "folder must be an index into the request's folders, and goes with once, session or always."
+        raise PolicyError(message, field="folder")
+    return m.Answer(request, answer, request.folders[given.folder])
