@@ -97,7 +97,9 @@ def test_gpu_nodes_are_open_unless_hidden(request, monkeypatch, open_any, backen
         wrapper += ["--dev-bind", os.ttyname(slave), f"/dev/{name}"]
         request.addfinalizer(lambda ends=(master, slave): [os.close(end) for end in ends])
     use_host(monkeypatch, backend, wrapper)
-    script = "for d in nvidia0 dri/renderD128 disk0; do (exec 3<> /dev/$d) && echo $d; head -c0 /dev/$d && echo r; done"
+    script = (
+        "cd /dev; for d in nvidia0 dri/renderD128 disk0; do (: <> $d) && echo $d; (: < $d) && echo r; done"
+    )
     result = open_any(backend=backend).run(["bash", "-s"], stdin=script)
     assert result.stdout == "nvidia0\nr\ndri/renderD128\nr\n", result.stderr
     assert open_any(backend=backend, policy=Policy(gpu=False)).run(["bash", "-s"], stdin=script).stdout == ""

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo lab test test-slow test-vm lint bench
+
+demo: .venv/ready
+	$(BIN)/python notebooks/demo.py
+
+lab: .venv/ready
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/tour.ipynb
+
+test: .venv/ready
+	$(BIN)/pytest -q -n 3 --dist loadscope
+	tests/second-pass
+
+test-slow: .venv/ready
+	$(BIN)/pytest -q tests/slow
+
+test-vm: .venv/ready
+	tests/vm/run
+
+lint: .venv/ready labextension/node_modules/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	cd labextension && export PATH="$(CURDIR)/$(BIN):$$PATH" && npm run --silent lint && npm run --silent check-bundle
+
+bench: .venv/ready
+	$(BIN)/python benchmarks/run.py
+
+.venv/ready: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+labextension/node_modules/ready: labextension/package-lock.json
+	cd labextension && npm ci --no-audit --no-fund
+	touch $@
