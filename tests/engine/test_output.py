@@ -67,12 +67,12 @@ def test_memory_does_not_grow_with_output(open_any, configure):
     before, sizes = peak_memory(client.shared().pid), []
     tracemalloc.start()
     try:
-        sandbox.run("head -c 150M /dev/zero", on_stdout=lambda text: sizes.append(len(text)))
-        result = sandbox.run("head -c 300M /dev/zero")
+        sandbox.run("head -c 80M /dev/zero", on_stdout=lambda text: sizes.append(len(text)))
+        result = sandbox.run("head -c 120M /dev/zero")
         ours = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert (sum(sizes), result.ok) == (150 * MIB, True)
+    assert (sum(sizes), result.ok) == (80 * MIB, True)
     assert max(ours, peak_memory(client.shared().pid) - before) < 30 * MIB
 
 

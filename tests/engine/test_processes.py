@@ -244,17 +244,20 @@ time.sleep(600)
     assert before <= info.started <= info.ended <= time.time()
 
 
-def test_finished_records_are_bounded_and_running_ones_stay(open_any):
-    sandbox = open_any()
+def test_two_hundred_commands_at_once_then_the_bound_on_records(open_sandbox):
+    sandbox = open_sandbox()
     running, first = sandbox.spawn("cat"), sandbox.spawn("echo first")
     first.wait()
-    for number in range(KEPT_RECORDS):
-        sandbox.run(["echo", str(number)])
-    oldest, *finished = sandbox.processes()
-    assert oldest == running
-    assert [process.stdout for process in finished] == [f"{n}\n" for n in range(KEPT_RECORDS)]
+    many = [sandbox.spawn(["cat"]) for _ in range(KEPT_RECORDS)]
+    assert [process.status for process in many] == ["running"] * 200
+    assert sandbox.processes() == [running, first, *many]
+    for process in many:
+        process.write(process.id)
+        process.close_stdin()
+    assert [process.wait(60).stdout for process in many] == [process.id for process in many]
+    assert sandbox.processes() == [running, *many]
     with pytest.raises(KeyError, match=f"last {KEPT_RECORDS}"):
-        sandbox.process(first.id)
+        first.info()
     assert (first.stdout, first.reader.read()) == ("first\n", b"first\n")
 
 

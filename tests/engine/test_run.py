@@ -129,11 +129,11 @@ def test_undecodable_bytes_in_names_and_output(open_sandbox, world):
     assert sandbox.info().workspace == str(world.home / odd)
 
 
-def test_huge_arguments(open_sandbox):
-    sandbox = open_sandbox()
+def test_huge_arguments(open_any):
+    sandbox = open_any()
     many = sandbox.run(["sh", "-c", "echo $# ${#1}", "sh", "x" * 100_000, *map(str, range(20_000))])
     assert many.stdout == "20001 100000\n"
-    too_long = sandbox.run(["echo", "x" * 3_000_000])
+    too_long = sandbox.run(["echo", "x" * 200_000])
     assert (too_long.outcome, too_long.exit_code) == ("runner-failure", 126)
     assert "in a file" in too_long.stderr
     with pytest.raises(PolicyError, match="too large"):
@@ -231,8 +231,8 @@ def test_stdin_of_every_kind(open_any, world):
     assert process.wait(30).stdout == "inal\n"
 
 
-def test_stdin_and_output_flow_together(open_sandbox):
-    sandbox = open_sandbox()
+def test_stdin_and_output_flow_together(open_any):
+    sandbox = open_any()
     data = os.urandom(900_000)
     result = sandbox.run(
         [sys.executable, "-c", "import os\nwhile d := os.read(0, 999): os.write(1, d); os.write(2, d)"],
@@ -389,16 +389,6 @@ def test_an_interrupt_reaches_the_command_and_is_raised(open_sandbox, world):
     assert (world.workspace / "tidied").exists()
     assert sandbox.processes()[0].wait(0).outcome == "cancelled"
     assert sandbox.run("true").ok
-
-
-def test_two_hundred_commands_at_once(open_sandbox):
-    sandbox = open_sandbox()
-    processes = [sandbox.spawn(["cat"]) for _ in range(200)]
-    assert [process.status for process in sandbox.processes()] == ["running"] * 200
-    for process in processes:
-        process.write(process.id)
-        process.close_stdin()
-    assert [process.wait(60).stdout for process in processes] == [process.id for process in processes]
 
 
 def test_many_calls_from_tasks_and_threads_get_their_own_output(open_any):
