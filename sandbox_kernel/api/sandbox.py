@@ -33,6 +33,7 @@ from .process import ChildsProcess, Process
 from .setup import build_setup, prepare_workspace
 
 if TYPE_CHECKING:
+    from .files import Files
     from .snapshots import Checkpoint, Preview
 
 Hook = Callable[["Sandbox"], object]
@@ -222,6 +223,12 @@ class Sandbox:
         """This workspace's previews that wait to be applied or discarded, oldest first."""
         return list(_snapshots().previews(self))
 
+    @property
+    def files(self) -> "Files":
+        """Reads and changes files as far as this sandbox's commands may."""
+        files: Files = trusted_import("sandbox_kernel.api.files").Files(self)
+        return files
+
     def subscribe(self, callback: Callable[[Event], object]) -> Callable[[], None]:
         """Calls `callback` with each event, on a thread of its own. Returns a function that unsubscribes."""
         args.check_callable(callback=False if callback is None else callback)
@@ -242,7 +249,10 @@ class Sandbox:
         **options: Unpack[RunOptions],
     ) -> Result:
         """Runs a string with bash, or a list as it is, and returns when its first process exits."""
-        args.check_options(options, [*_OPTIONS, "check"])
+        args.check_options(options, [*_OPTIONS, "check", "preview"])
+        if preview is not False:
+            job, result = _snapshots().run(self, command, preview, options)
+            return _checked(job, check, result)
         job = self._attend(command, "null", Job.has_returned, options)
         for listener in self._handle.listeners:
             if job.ended.is_set():

@@ -34,12 +34,17 @@ def run_script_magic(notebook: Notebook, magics: Any, line: str, cell: str) -> N
 
 
 def run_bash_cell(
-    notebook: Notebook, script: str, *, policy: Policy | None = None, limits: Limits | None = None
+    notebook: Notebook,
+    script: str,
+    *,
+    policy: Policy | None = None,
+    limits: Limits | None = None,
+    preview: str | None = None,
 ) -> None:
     """`%%bash` under settings that narrow the notebook's."""
     __tracebackhide__ = True
     script = _script(script)
-    run = Run(notebook, notebook.command(["bash"], script=script, policy=policy, limits=limits))
+    run = Run(notebook, notebook.command(["bash"], script=script, policy=policy, limits=limits, preview=preview))
     _run_to_end(run, script, (None, None), True)
 
 

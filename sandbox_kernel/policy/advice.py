@@ -21,7 +21,11 @@ from .paths import (
     within,
 )
 
+PREVIEW, PREVIEW_COPY = "preview", "preview-copy"
+
 _REASONS = {
+    PREVIEW: "a preview can change only its copy of the workspace, and $TMPDIR",
+    PREVIEW_COPY: "in the workspace this path is protected or not writable, or the preview left it out",
     PROTECTED: "it is protected",
     HIDDEN: "it holds credentials",
     SHARED_TEMP: "this sandbox did not make it",

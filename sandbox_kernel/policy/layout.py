@@ -23,6 +23,8 @@ from .paths import (
 NARROWING = "narrowing"
 CEILING = "ceiling"
 SEALED = "sealed"
+# Sealed, but opened in part to a preview, so no mount that all commands share may cover it.
+UNMASKED = "unmasked"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Site:
     system: tuple[str, ...] = ()
     shared_memory: tuple[str, ...] = ()
     gpus: tuple[str, ...] = ()
+    previews: tuple[str, ...] = ()
     # This product's state and Jupyter's secrets, which no mode, rule or grant opens.
     sealed: Mapping[str, int] = field(default_factory=dict)
 
@@ -139,6 +142,7 @@ def _ceiling(ceiling: Ceiling, site: Site) -> dict[str, Layer]:
 def file_rules(policy: Policy, narrowings: Iterable[Policy], ceiling: Ceiling, site: Site) -> FileRules:
     """`policy` has every field set. The paths in all the arguments are already real."""
     sealed = {"/": Rule(WRITE, SEALED)} | {path: Rule(access, SEALED) for path, access in site.sealed.items()}
+    sealed |= _each(site.previews, DENY, UNMASKED)
     caps, so_far = {SEALED: Layer(sealed), **_ceiling(ceiling, site)}, policy
     for number, narrower in enumerate(narrowings):
         layers = _narrowing(so_far, narrower, site)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from .changes import Changes
 from .errors import SandboxError
 
 REFUSED_EXIT_CODE = 126
@@ -39,6 +40,7 @@ class Result:
     usage: Usage = Usage()
     truncated: bool = False
     output_path: str | None = None
+    changes: Changes | None = field(default=None, compare=False)
 
     @property
     def ok(self) -> bool:
@@ -58,6 +60,7 @@ class Result:
         shown |= {
             name: value for name in ("violations", "limit", "output_path") if (value := getattr(self, name))
         }
+        shown |= {"changes": self.changes} if self.changes else {}
         return f"Result({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
 

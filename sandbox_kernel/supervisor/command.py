@@ -71,7 +71,7 @@ class Run:
 
     async def _live(self) -> None:
         try:
-            ending = await self._refusal() or await self._run()
+            ending = await self._refusal() or await self._unmet_wish() or await self._run()
         except (LaunchError, BackendError, SandboxError, OSError) as error:
             code = error.exit_code if isinstance(error, LaunchError) else REFUSED_EXIT_CODE
             ending = self._never_started("runner-failure", advice.sandbox_line(str(error)), code)
@@ -124,6 +124,16 @@ class Run:
         self.mediator.record("read" if secret else "run", target, reason, needs, admission.hint)
         return self._never_started("denied", advice.sandbox_line(f"Refused {reason}", admission.hint))
 
+    async def _unmet_wish(self) -> m.Ending | None:
+        if self._command.wish is None:
+            return None
+        from .asking import refusal_of
+
+        refusal = await refusal_of(self._box, self.mediator, self._command.wish)
+        if self._stopped_for:
+            return self._never_started("cancelled", "")
+        return self._never_started("denied", advice.sandbox_line(refusal)) if refusal else None
+
     def _cache(self) -> str:
         """An install that may write to an environment must not take its packages from what commands left."""
         admission = self._admission
@@ -142,8 +152,8 @@ class Run:
         if self._confined:
             cache, given = self._cache(), command.env
             if command.preview:
-                temp = self._box.snapshots.temp(command.preview)
-                cache, given = f"{temp}/cache", given | {"TMPDIR": temp}
+                mirror = self._box.snapshots.mirror(command.preview)
+                cache, given = mirror.cache, mirror.variables(given)
             env = confined_env(
                 given, admission.cwd, self._rulebook, access, cache=cache, proxy_port=proxy_port
             )

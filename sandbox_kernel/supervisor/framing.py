@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from ..policy.changes import ConflictError, SnapshotError, TooLargeError
 from ..policy.errors import PolicyError, SandboxDeniedError, SandboxError, SandboxUnavailableError
 from .messages import VERSION, Failure
 
@@ -42,6 +43,9 @@ _ERRORS: dict[str, type[SandboxError]] = {
         ProtocolError,
         UnknownIdError,
         ClosedPipeError,
+        SnapshotError,
+        TooLargeError,
+        ConflictError,
     )
 }
 

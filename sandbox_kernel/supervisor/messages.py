@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from ..policy.changes import Report
 from ..policy.grants import Need
 from ..policy.model import Ceiling, Limits, Policy
 from ..policy.results import Usage, Violation
@@ -62,6 +63,13 @@ class Setup(Struct, frozen=True, kw_only=True):
     approval_timeout: float | None = None
 
 
+class Wish(Struct, frozen=True):
+    """Access that an agent asks for, and its own words for why. Only the approver can give it."""
+
+    needs: list[Need]
+    reason: str
+
+
 class Command(Struct, frozen=True, kw_only=True):
     """A string runs as `shell -c`. `script` is the program text that an argv gets on its stdin."""
 
@@ -79,6 +87,9 @@ class Command(Struct, frozen=True, kw_only=True):
     umask: int = 0o022
     # The client reads all the output, so pause the command rather than drop any.
     followed: bool = False
+    wish: Wish | None = None
+    # The id of the preview in whose copy it runs.
+    preview: str | None = None
 
 
 class Child(Struct, frozen=True):
@@ -265,6 +276,75 @@ class Answer(Request):
     folder: str | None = None
 
 
+SnapshotAction = Literal["paths", "diff", "restore", "finish", "apply", "discard"]
+
+
+class SnapshotInfo(Struct, frozen=True):
+    """`held` is whether this sandbox took it."""
+
+    id: str
+    kind: str
+    state: str
+    created: float
+    held: bool
+
+
+class Written(Struct, frozen=True):
+    """`undo` is the id of a checkpoint of what was overwritten."""
+
+    report: Report
+    undo: str | None = None
+
+
+class SnapshotRequest(Request, kw_only=True):
+    env: dict[str, str] = {}
+
+
+class TakeSnapshot(SnapshotRequest):
+    """Replies with its id. No `paths` means the whole workspace; `policy` is that of a preview's command."""
+
+    kind: Literal["checkpoint", "preview"]
+    paths: list[str]
+    policy: Policy
+
+
+class UseSnapshot(SnapshotRequest):
+    """`paths` and `diff` reply with data. `finish` ends a preview's command and gathers its changes."""
+
+    snapshot: str
+    action: SnapshotAction
+    undoable: bool = False
+
+
+class ListSnapshots(SnapshotRequest):
+    pass
+
+
+class FileCall(Request, kw_only=True):
+    """`action` is one of `files.actions`, read only when it is needed. `holding` names the caller's locks."""
+
+    call: str
+    action: dict[str, Any]
+    holding: tuple[str, ...] = ()
+    umask: int = 0o022
+    wish: Wish | None = None
+    text: str = ""
+    cell: str | None = None
+
+
+class EndFileCall(Request):
+    call: str
+
+
+class RecordTool(Request):
+    """An audit record: one when a tool is called, with its `arguments`, and one when it has returned."""
+
+    call: str
+    tool: str
+    arguments: dict[str, Any] | None = None
+    error: str | None = None
+
+
 class ProcessRequest(Request, kw_only=True):
     process: str = ""
 
@@ -325,6 +405,8 @@ class Cancel(ProcessRequest):
 Requests = (
     Open | Close | Stop | GetInfo | GetEnvironment | ListProcesses | ListGrants | AddGrant | Revoke | Explain | ReadAudit
     | ListApprovals | Answer | Start | Inspect | Snapshot | Spill | Tail | Read | Write | Resize | Signal | Cancel
+    | TakeSnapshot | UseSnapshot | ListSnapshots
+    | FileCall | EndFileCall | RecordTool
 )  # fmt: skip
 
 

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from ..backends.base import Access, Enclosure
 from ..backends.linux.enclosure import Outside
@@ -32,6 +33,9 @@ from .removal import remove_tree
 from .rulebook import Rulebook
 from .scratch import Scratch, sweep
 from .site import Folders
+
+if TYPE_CHECKING:
+    from .snapshots.keeper import Keeper
 
 KEPT_RECORDS = 200
 KEPT_OUTPUT = 16 * 2**20
@@ -67,11 +71,14 @@ class Box:
         self.gateway = Gateway()
         self.outside = Outside()
         self.runs: dict[str, Run] = {}
+        self.file_calls: dict[str, asyncio.Task[object]] = {}
         self._finished: dict[str, int] = {}
         self._enclosure: Enclosure | None = None
         # Those of an earlier backend, which may still hold running commands.
         self._retired: list[Enclosure] = []
         self._changing = asyncio.Lock()
+        self._snapshots: Keeper | None = None
+        self.closed_by_owner = False
         threading.Thread(target=self._tidy, daemon=True).start()
 
     def _make_folders(self) -> Folders:
@@ -79,6 +86,7 @@ class Box:
         for place in (None, storage.state_dir, *filter(None, [storage.spill_dir])):
             self._scratches.append(Scratch(place))
         own, _, *elsewhere = self._scratches
+        own.folder("previews")
         cache = own.folder("cache") if self._setup.temporary else self.prepare_cache()
         roots = tuple(scratch.root for scratch in (own, *elsewhere))
         return Folders(own.folder("tmp"), (*elsewhere, own)[0].folder("output"), cache, roots)
@@ -100,6 +108,14 @@ class Box:
             self._scratches.pop().remove()
 
     @property
+    def snapshots(self) -> "Keeper":
+        if self._snapshots is None:
+            from .snapshots.keeper import Keeper
+
+            self._snapshots = Keeper(self)
+        return self._snapshots
+
+    @property
     def backend_name(self) -> str:
         return self._enclosure.name if self._enclosure else ""
 
@@ -107,12 +123,21 @@ class Box:
     def running_count(self) -> int:
         return len(self.runs) - len(self._finished)
 
+    @property
+    def made_in_temp(self) -> dict[str, int]:
+        return self._enclosure.made_in_temp if self._enclosure else {}
+
+    def note_made(self, entries: dict[str, int]) -> None:
+        if self._enclosure:
+            self._enclosure.note_made(entries)
+
     def emit(self, event: m.Event, data: bytes = b"") -> None:
         event.sandbox, event.time = self.id, time.time()
         self._send(event, data)
 
     def notice(self, process_id: str, text: str) -> None:
-        self.runs[process_id].notices += advice.sandbox_line(text)
+        if run := self.runs.get(process_id):
+            run.notices += advice.sandbox_line(text)
 
     def audit(self, event: str, **facts: object) -> None:
         try:
@@ -218,6 +243,8 @@ class Box:
             raise PolicyError("A command needs a new id and something to run.", field="command")
         limits = narrow_limits(request.command.limits or Limits(), self.rulebook.setup.limits)
         admission = admit(request.command, self.rulebook, self.grants)
+        if preview := request.command.preview:
+            admission = self.snapshots.admit(preview, request.process, admission)
         self.runs[request.process] = Run(
             self, request, admission, limits, data if request.has_input else None
         )
@@ -251,7 +278,17 @@ class Box:
             await asyncio.gather(self.outside.close(), *(enclosure.close() for enclosure in enclosures))
 
     async def close(self, *, keep_workspace: bool) -> None:
+        if calls := list(self.file_calls.values()):
+            for call in calls:
+                call.cancel()
+            await asyncio.wait(calls, timeout=10)
         await self.stop()
+        if self._snapshots:
+            # After a crash, or a kernel's restart, they are what the user comes back for.
+            done = (self.closed_by_owner and not self._setup.notebook) or (
+                self._setup.temporary and not keep_workspace
+            )
+            await self._snapshots.close(keep=not done)
         self.gateway.close()
         self._log.close()
         await asyncio.to_thread(self._remove_scratches)

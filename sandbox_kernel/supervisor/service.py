@@ -60,6 +60,10 @@ class Service:
             return box.start(request, data), b""  # type: ignore[func-returns-value]
         if isinstance(request, m.SnapshotRequest):
             return await box.snapshots.serve(request)
+        if isinstance(request, m.FileCall):
+            from .files import calls
+
+            return await calls.serve(box, request, data)
         if isinstance(request, m.ProcessRequest):
             return await self._serve_process(box.run(request.process), request, data)
         return await self._serve_sandbox(box, request), b""
@@ -108,6 +112,13 @@ class Service:
                 return await asyncio.to_thread(
                     read_audit, setup.storage.state_dir, last=last, workspace=setup.workspace
                 )
+            case m.EndFileCall(call=call):
+                if task := box.file_calls.get(call):
+                    task.cancel()
+            case m.RecordTool(call=call, tool=tool, arguments=None):
+                box.try_audit("tool-result", call=call, tool=tool, error=request.error)
+            case m.RecordTool(call=call, tool=tool):
+                box.audit("tool", call=call, tool=tool, arguments=request.arguments)
             case m.ListApprovals():
                 return box.approvals.pending()
             case m.Answer():

@@ -36,6 +36,10 @@ class Folders:
     cache: str
     roots: tuple[str, ...]
 
+    @property
+    def previews(self) -> str:
+        return f"{parent(self.temp)}/previews"
+
 
 def _named_by(environ: Mapping[str, str], variables: Iterable[str]) -> list[str]:
     return [path for name in variables for path in environ.get(name, "").split(":") if path.startswith("/")]
@@ -170,5 +174,6 @@ class Surveyor:
             system=(*resolver.real(defaults.SYSTEM_FOLDERS), *environments),
             shared_memory=resolver.real(["/dev/shm"]),
             gpus=self._find_gpus(),
+            previews=(self._folders.previews,),
             sealed=self._sealed(resolver),
         )

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from ...policy.layout import SEALED
+from ...policy.layout import SEALED, UNMASKED
 from ...policy.paths import DENY, READ, WRITE, FileRules, join, lineage, parent, within
 from ..base import BackendError
 
@@ -35,7 +35,10 @@ def masks(files: FileRules) -> list[str]:
 
     It then suits every later policy, so all the sandbox's commands share one pid namespace.
     """
-    sealed = files.caps[SEALED].rules
+    sealed = {
+        path: rule._replace(access=READ) if rule.source == UNMASKED else rule
+        for path, rule in files.caps[SEALED].rules.items()
+    }
     arguments = ["--dev-bind", "/", "/", "--proc", "/proc"]
     for path in sorted(sealed):
         if path == "/" or not os.path.isdir(path):

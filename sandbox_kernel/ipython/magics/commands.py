@@ -1,8 +1,9 @@
 """The table of `%sandbox` commands, their help, and the way from a line to one of them."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ..._imports import trusted_import
 from ...policy.errors import suggestion
 from ..notebook import Notebook
 from . import access, jobs, reports, settings, status
@@ -20,6 +21,14 @@ class Subcommand(NamedTuple):
     most: int | None
     summary: str
     details: str = ""
+
+
+def snapshot_magics() -> Any:
+    return trusted_import(f"{__package__}.snapshots")
+
+
+def _later(name: str) -> Callable[[Notebook, Sequence[str]], None]:
+    return lambda notebook, words: getattr(snapshot_magics(), name)(notebook, words)
 
 
 _KEYS = """\
@@ -47,10 +56,24 @@ _ANSWER = """\
 ANSWER is one that the request offers, such as once, session, always or deny.
 FOLDER is the number of a wider folder that it offers."""
 
+_CHECKPOINT = """\
+With PATHs, it covers only those. It holds up to 1 GiB and 100,000 files, and no hidden or denied path.
+--list shows the checkpoints and previews that are kept, with their ids."""
+_DIFF = "With no ID, the newer of the last checkpoint and the last %%sandbox --preview, if that still waits."
+_RESTORE = """\
+With no ID, the newest checkpoint. Changes of your own are taken back too; it prints how to undo that.
+What commands may not write is left alone. If it was interrupted, run it again."""
+_APPLY = """\
+With no ID, the last %%sandbox --preview. Nothing is applied if one of its files has changed since.
+If it was interrupted, run it again, or take it back with %sandbox discard."""
+_DISCARD = "With no ID, the last %%sandbox --preview. A checkpoint must be named."
+
 CELL_HELP = f"""\
-usage: %%sandbox [KEY=VALUE ...]
+usage: %%sandbox [--preview [PATH ...]] [KEY=VALUE ...]
 Run the cell with bash, under settings that are narrower than the notebook's. Wider ones are refused.
-{_KEYS}"""
+{_KEYS}
+With --preview, it runs in a copy of the workspace, or of the PATHs, and shows what changed.
+Then use %sandbox apply or %sandbox discard. The network is the real one."""
 
 SUBCOMMANDS = {
     "status": Subcommand(status.status, "", 0, 0, "Show the backend, the policy and the gaps (the default)"),
@@ -67,6 +90,13 @@ SUBCOMMANDS = {
     "kill": Subcommand(jobs.kill, "ID [SIGNAL]", 1, 2, "End or signal a command and all that it started"),
     "requests": Subcommand(jobs.requests, "", 0, 0, "List the approvals that wait for an answer"),
     "answer": Subcommand(jobs.answer, "ID ANSWER [FOLDER]", 2, None, "Answer one of those", _ANSWER),
+    "checkpoint": Subcommand(
+        _later("checkpoint"), "[PATH ...]", 0, None, "Store the workspace, to go back to", _CHECKPOINT
+    ),
+    "diff": Subcommand(_later("diff"), "[ID]", 0, 1, "Show the changes since then, or a preview's", _DIFF),
+    "restore": Subcommand(_later("restore"), "[ID]", 0, 1, "Go back to a checkpoint", _RESTORE),
+    "apply": Subcommand(_later("apply"), "[ID]", 0, 1, "Make a preview's changes for real", _APPLY),
+    "discard": Subcommand(_later("discard"), "[ID]", 0, 1, "Drop a preview or a checkpoint", _DISCARD),
     "audit": Subcommand(reports.audit, "[N]", 0, 1, "Show this workspace's last N audit records (20)"),
     "doctor": Subcommand(reports.doctor, "", 0, 0, "Check what this host can enforce"),
 }  # fmt: skip
@@ -79,6 +109,7 @@ def _usage(name: str) -> str:
 def overview() -> str:
     rows = [f"  {_usage(name):<37}{subcommand.summary}" for name, subcommand in SUBCOMMANDS.items()]
     cell = f"  {'%%sandbox [KEY=VALUE ...]':<37}Run a bash cell under narrower settings"
+    cell += f"\n  {'%%sandbox --preview':<37}Run it in a copy of the workspace, and show what changed"
     return "\n".join(["Inspect and change the notebook's sandbox.", *rows, cell, "Each takes --help."])
 
 
@@ -110,6 +141,9 @@ def run_cell(notebook: Notebook, line: str, script: str) -> None:
     words = split_words(line)
     if any(word in HELP_FLAGS for word in words):
         print(CELL_HELP)
+        return
+    if any(word.startswith("-") for word in words):
+        snapshot_magics().run_preview(notebook, [word for word in words if word != "--preview"], script)
         return
     policy, limits = settings.cell_settings(words)
     run_bash_cell(notebook, script, policy=policy, limits=limits)

@@ -8,7 +8,7 @@ from ...policy.profiles import PROFILES
 from ...widgets.phrases import offered
 from ..notebook import Notebook
 from . import access, jobs, settings
-from .commands import SUBCOMMANDS
+from .commands import SUBCOMMANDS, snapshot_magics
 
 _SIGNALS = ("TERM", "INT", "HUP", "KILL", "STOP", "CONT")
 
@@ -22,6 +22,8 @@ def _settings(keys: Sequence[str], word: str) -> list[str]:
 
 def _ids(notebook: Notebook, name: str) -> Iterable[str]:
     try:
+        if name in ("diff", "restore", "apply", "discard"):
+            return list(snapshot_magics().ids(notebook, name))
         if notebook.sandbox().status != "running" and name != "revoke":
             return []
         if name == "revoke":
@@ -34,7 +36,9 @@ def _ids(notebook: Notebook, name: str) -> Iterable[str]:
 def _choices(notebook: Notebook, before: list[str], word: str) -> Iterable[str] | None:
     match before:
         case ["%%sandbox", *_]:
-            return ["--help"] if word.startswith("-") else _settings(settings.CELL_KEYS, word)
+            return ["--help", "--preview"] if word.startswith("-") else _settings(settings.CELL_KEYS, word)
+        case [_, "checkpoint", *_]:
+            return ["--help", "--list"] if word.startswith("-") else None
         case [_, "explain", _, *_]:
             return None
         case [_, "allow", _, *_] if word.startswith("-"):
@@ -51,7 +55,7 @@ def _choices(notebook: Notebook, before: list[str], word: str) -> Iterable[str] 
             return PROFILES
         case [_, "allow", "read" | "write" | "socket"] | [_, "deny" | "explain"]:
             return None
-        case [_, "logs" | "wait" | "kill" | "revoke" as name]:
+        case [_, "logs" | "wait" | "kill" | "revoke" | "diff" | "restore" | "apply" | "discard" as name]:
             return _ids(notebook, name)
         case [_, "kill", _]:
             return _SIGNALS

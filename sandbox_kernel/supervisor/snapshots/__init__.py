@@ -1,0 +1,1 @@
+"""Checkpoints and previews. Nothing here is imported until one is asked for."""

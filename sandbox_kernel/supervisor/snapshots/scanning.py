@@ -1,0 +1,113 @@
+"""Lists a tree, and finds how it differs from a snapshot."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ...policy.changes import TooLargeError
+from ...policy.units import format_size
+from .scope import Scope, covers, shown_name
+from .tree import GONE, Entry, Tree, above, is_folder
+
+MOST_BYTES = 2**30
+MOST_ENTRIES = 100_000
+
+Test = Callable[[str], bool]
+
+
+class Change(NamedTuple):
+    old: Entry | None
+    new: Entry | None
+
+
+def walk(
+    tree: Tree, scope: Scope, shows: Test, may_open: Test = lambda path: False
+) -> Iterator[tuple[str, Entry]]:
+    """Takes what it cannot see out of `scope`. A folder shut to its owner is opened if `may_open` says so."""
+    waiting = sorted((path for path, covered in scope.items() if covered), reverse=True)
+    while waiting:
+        path = waiting.pop()
+        try:
+            if not shows(path):
+                scope[path] = False
+            elif entry := tree.look(path):
+                yield path, entry
+                if entry.kind == "folder":
+                    if entry.mode & 0o500 != 0o500 and may_open(path):
+                        tree.set_folder_mode(path, entry.mode | 0o700)
+                    inside = (f"{path}/{name}" if path else name for name in tree.names(path))
+                    waiting += (child for child in inside if child not in scope)
+        except PermissionError:
+            scope[path] = False
+        except OSError as error:
+            if error.errno not in GONE:
+                raise
+
+
+class Budget:
+    def __init__(self, what: str, advice: str) -> None:
+        self._what, self._advice = what, advice
+        self._sizes, self._counts = Counter[str](), Counter[str]()
+        self._size = self._count = 0
+
+    def spend(self, path: str, size: int) -> None:
+        top = path.partition("/")[0]
+        self._sizes[top] += size
+        self._counts[top] += 1
+        self._size += size
+        self._count += 1
+        if self._size > MOST_BYTES or self._count > MOST_ENTRIES:
+            by_size = self._size > MOST_BYTES
+            limit = format_size(MOST_BYTES) if by_size else f"{MOST_ENTRIES:,} files and folders"
+            ((largest, _),) = (self._sizes if by_size else self._counts).most_common(1)
+            raise TooLargeError(
+                f"{self._what} more than the limit of {limit}; the largest part seen was "
+                f"{shown_name(largest)}. {self._advice}",
+                paths=[largest],
+            )
+
+
+def matches(tree: Tree, path: str, found: Entry | None, known: Entry | None) -> bool:
+    """Contents are always read: a command can set times back, and write through a mapping unnoticed."""
+    if found is None or known is None:
+        return found is known
+    if (found.kind, found.mode, found.size) != (known.kind, known.mode, known.size):
+        return False
+    return known.content == (tree.digest(path, found.size) if found.kind == "file" else found.content)
+
+
+def compare(
+    tree: Tree, before: dict[str, Entry], scope: Scope, shows: Test, may_open: Test = lambda path: False
+) -> dict[str, Change]:
+    scope = dict(scope)
+    now = dict(walk(tree, scope, shows, may_open))
+    paths = {*now, *(path for path in before.keys() - now.keys() if covers(scope, path) and shows(path))}
+    return {
+        path: Change(before.get(path), now.get(path))
+        for path in sorted(paths)
+        if not matches(tree, path, now.get(path), before.get(path))
+    }
+
+
+def with_digests(tree: Tree, changes: dict[str, Change]) -> dict[str, Change]:
+    """Reads just those new files that could be an old one under another name or mode."""
+    sizes = {old.size for old, _ in changes.values() if old and old.kind == "file"}
+    read = dict(changes)
+    for path, (old, new) in changes.items():
+        if new and new.kind == "file" and new.size in sizes:
+            with suppress(OSError):
+                read[path] = Change(old, replace(new, content=tree.digest(path, new.size)))
+    return read
+
+
+def worth_naming(changes: dict[str, Change]) -> list[str]:
+    """A folder that came or went goes without saying if something in it is named."""
+    holders = {folder for path in changes for folder in above(path)}
+
+    def is_implied(path: str) -> bool:
+        return path in holders and None in changes[path] and any(map(is_folder, changes[path]))
+
+    return sorted(path for path in changes if not is_implied(path))
