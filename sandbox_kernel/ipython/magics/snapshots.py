@@ -21,7 +21,7 @@ _MOST_LINES = 400
 _MOST_COLUMNS = 500
 _MOST_NAMES = 20
 _COLOURS = {"+": "32", "-": "31", "@": "36", " ": "", "\\": "33"}
-_LASTING = "what was sent over the network, or done by a program outside the sandbox"
+_LASTING = "network effects, and what a server or other program was asked to do"
 
 # An earlier preview was passed over, and must not be applied by a line that is run twice.
 _last_preview: WeakKeyDictionary[Notebook, str] = WeakKeyDictionary()
@@ -41,7 +41,7 @@ def ids(notebook: Notebook, name: str) -> list[str]:
 
 def _line(info: SnapshotInfo) -> str:
     what = "what a restore replaced" if info.kind == "undo" else info.kind
-    mend = f"%sandbox apply {info.id} or discard" if info.kind == "preview" else "%sandbox restore"
+    mend = f"%sandbox apply {info.id}, or %sandbox discard" if info.kind == "preview" else "%sandbox restore"
     state = {"ready": "", "writing": f", interrupted: {mend} {info.id}"}.get(info.state, f", {info.state}")
     return f"{info.id}  {datetime.fromtimestamp(info.created):%Y-%m-%d %H:%M:%S}  {what}{state}"
 
@@ -135,7 +135,7 @@ def restore(notebook: Notebook, words: Sequence[str]) -> None:
         print(f"To undo this: %sandbox restore {written.undo}")
     elif written.report.changed:
         print("What it replaced was too much to keep, so this cannot be undone.")
-    print(f"Not taken back: writes outside the workspace, and {_LASTING}.")
+    print(f"Not taken back: writes outside the workspace, {_LASTING}.")
 
 
 def apply(notebook: Notebook, words: Sequence[str]) -> None:
@@ -177,6 +177,6 @@ def run_preview(notebook: Notebook, words: Sequence[str], script: str) -> None:
     else:
         preview.discard()
         print("The preview changed no file.")
-    print(f"Not previewed, but real: {_LASTING}.")
+    print(f"Real even in a preview, and not to be taken back: {_LASTING}.")
     if failure:
         raise failure
