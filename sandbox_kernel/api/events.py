@@ -4,7 +4,7 @@ import codecs
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..policy.results import Result, Violation
 from ..supervisor import messages as m
@@ -55,6 +55,17 @@ class ApprovalEvent(Event):
     answer: str | None
 
 
+@dataclass(frozen=True)
+class ToolEvent(Event):
+    """Comes twice: when a tool is called, with `result` None, and when it returns."""
+
+    type = "tool"
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    result: dict[str, Any] | None
+
+
 class Decoder:
     """Turns chunks of both streams into text, also when a character is split between two."""
 
@@ -88,23 +99,23 @@ class Listener:
         if self.active:
             call_safely(self._callback, event)
 
-    def _post(self, event: Event) -> None:
+    def post(self, event: Event) -> None:
         self.mailbox.post(lambda: self._emit(event))
 
     def receive(self, message: m.Event, job: Job) -> None:
         where = (message.time, message.sandbox, message.process)
         match message:
             case m.Started(pid=pid):
-                self._post(StartedEvent(*where, job.command, pid))
+                self.post(StartedEvent(*where, job.command, pid))
                 self._follow(job)
             case m.Violated(violation=violation):
-                self._post(ViolationEvent(*where, violation))
+                self.post(ViolationEvent(*where, violation))
             case m.Asked(request=request):
-                self._post(ApprovalEvent(*where, request, None))
+                self.post(ApprovalEvent(*where, request, None))
             case m.Answered(request=request, answer=answer):
-                self._post(ApprovalEvent(*where, request, answer))
+                self.post(ApprovalEvent(*where, request, answer))
             case m.Ended() if job.id not in self._following and job.result:
-                self._post(ExitedEvent(*where, job.result))
+                self.post(ExitedEvent(*where, job.result))
 
     def _follow(self, job: Job) -> None:
         def on_text(stream: int, text: str) -> None:

@@ -46,7 +46,7 @@ def command_text(command: m.Command) -> str:
     return command.command if isinstance(command.command, str) else shlex.join(command.command)
 
 
-def _umask() -> int:
+def current_umask() -> int:
     # os.umask can only be read by changing it, which other threads would notice.
     return int(status_field(os.getpid(), b"Umask")[0], 8)
 
@@ -216,7 +216,7 @@ class Handle:
         when a process waits to read the command's terminal, and whether echo is off.
         """
         cell = command.cell or (ambient.current_cell() if ambient.current_cell else None)
-        command = msgspec.structs.replace(command, cell=cell, umask=_umask(), followed=bool(on_output))
+        command = msgspec.structs.replace(command, cell=cell, umask=current_umask(), followed=bool(on_output))
         # Under the lock, a `stop` or `close` comes wholly before the command or ends it.
         with self._life:
             job = Job(self.start(), self.id, str(next(_job_ids)), command_text(command), mailbox or Mailbox())
@@ -242,6 +242,11 @@ class Handle:
         if not job.ended.is_set():
             job.send(m.Cancel(now=True)).add_done_callback(lambda reply: self._accepted(job, reply, ""))
         job.mailbox.release()
+
+    def route(self, job: Job) -> Callable[[], object]:
+        """Has the questions of something that is no command reach the approver. Returns the way to stop."""
+        self._running[job.id] = job
+        return lambda: self._running.pop(job.id, None)
 
     def _accepted(self, job: Job, reply: Future[Response], notice: str) -> None:
         if (error := reply.exception()) and self._running.pop(job.id, None):

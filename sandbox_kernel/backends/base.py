@@ -83,6 +83,13 @@ class Enclosure(Protocol):
     @property
     def has_proxy(self) -> bool: ...
 
+    @property
+    def made_in_temp(self) -> dict[str, int]:
+        """The inode of each entry that the sandbox has made in the shared temp folder."""
+
+    def note_made(self, entries: dict[str, int]) -> None:
+        """Lets commands change these, which were made on their behalf."""
+
     def gaps(self, access: Access) -> list[str]: ...
 
     async def launch(self, launch: Launch, watcher: Watcher) -> Tree: ...

@@ -18,6 +18,8 @@ EXPLICIT = "rule"
 HIDDEN = "hidden"
 PROTECTED = "protected"
 SHARED_TEMP = "shared-temp"
+ANCHOR = "anchor"
+_ROOTS = ("workspace", "temp", "cache", "device")
 
 
 def lineage(path: str) -> Iterator[str]:
@@ -55,6 +57,13 @@ class Verdict(NamedTuple):
     @property
     def allowed(self) -> bool:
         return self.action == "allow"
+
+
+def temp_entry(path: str, verdict: Verdict) -> str | None:
+    """The top-level entry of the shared temp folder that holds this path."""
+    if verdict.source != SHARED_TEMP or path == verdict.at:
+        return None
+    return f"{verdict.at}/{path[len(verdict.at) + 1 :].partition('/')[0]}"
 
 
 @dataclass(frozen=True)
@@ -139,6 +148,19 @@ class FileRules:
             self.check(p, WRITE).allowed for p in granted
         )
 
+    def is_foundation(self, path: str) -> bool:
+        """Whether this is the very top of a place that the sandbox was given, such as its workspace."""
+        verdict = self.check(path, WRITE)
+        return verdict.source in _ROOTS and verdict.at == path and not self.check(parent(path), WRITE).allowed
+
+    def why_immovable(self, path: str, *, is_link: bool) -> str:
+        """A folder or link that came to, or left, this path would take the rules beneath it along."""
+        if held := self.write_carved.get(path):
+            return f"it holds {held}, which commands may not change"
+        if path in self.anchors and (is_link or path not in self._anchored):
+            return "a rule of the policy names this path, or one beneath it"
+        return ""
+
     def carved(self, want: int) -> dict[str, str]:
         """Each folder that has something beneath it without this access, and one such path."""
         blocked = [point for point in sorted(self.points) if not self.check(point, want).allowed]
@@ -153,4 +175,9 @@ class FileRules:
     @cached_property
     def anchors(self) -> frozenset[str]:
         """Paths that must not become symlinks, or a later sandbox would resolve its rules elsewhere."""
-        return frozenset(step for point in self.base.rules for step in lineage(point))
+        return frozenset(step for point in self._anchored for step in lineage(point))
+
+    @cached_property
+    def _anchored(self) -> frozenset[str]:
+        marked = (path for path, mark in self.base.marks.items() if mark.source == ANCHOR)
+        return frozenset(self.base.rules).union(marked)

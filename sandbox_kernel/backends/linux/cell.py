@@ -27,7 +27,8 @@ _HARD_LIMIT = resource.getrlimit(procfs.MARKER_LIMIT)[1]
 _markers = itertools.count(
     os.getpid() << 36 if _HARD_LIMIT == resource.RLIM_INFINITY else _HARD_LIMIT - 1, -1
 )
-_wardens: set[int] = set()
+# The supervisor's own helpers. Any other child of it is an orphan of some command.
+spared: set[int] = set()
 
 
 def _channel() -> tuple[Channel, socket.socket]:
@@ -89,7 +90,7 @@ class Cell:
                 )
             except OSError as error:
                 raise BackendError(f"Its helper process could not start: {error}.") from error
-            _wardens.add(self._process.pid)
+            spared.add(self._process.pid)
             server_end.close()
             self.alive = True
             try:
@@ -218,8 +219,8 @@ class Cell:
             if time.monotonic() > deadline:
                 self._process.kill()
             await asyncio.sleep(0.002)
-        _wardens.discard(self._process.pid)
-        procfs.kill_children(spared=_wardens)
+        spared.discard(self._process.pid)
+        procfs.kill_children(spared=spared)
         if self.proc >= 0:
             os.close(self.proc)
         while self.trees:

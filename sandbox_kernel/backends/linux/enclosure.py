@@ -44,6 +44,7 @@ class LinuxEnclosure:
     def __init__(self, name: str, *, thorough: bool, spare_folder: str) -> None:
         self.name = name
         self._thorough, self._spare_folder = thorough, spare_folder
+        self.made_in_temp: dict[str, int] = {}
         self._cells: dict[tuple[str, ...], Cell] = {}
         self._prepared: list[_Prepared] = []
         self._watched: dict[int, _Watched] = {}
@@ -64,6 +65,10 @@ class LinuxEnclosure:
 
     def gaps(self, access: Access) -> list[str]:
         return find_gaps(access, self._host)
+
+    def note_made(self, entries: dict[str, int]) -> None:
+        for cell in self._cells.values() if entries and self._host.features.broker else ():
+            cell.tell_broker("made", entries)
 
     async def _cell_for(self, access: Access) -> Cell:
         """One cell serves all commands, unless the policy is in its mounts."""
@@ -88,6 +93,7 @@ class LinuxEnclosure:
                 raise BackendError(f"{error} {bubblewrap.REMEDY}" if wrapper else str(error)) from None
             if host.features.broker:
                 cell.tell_broker("host", cell.server_pid, host.namespaces, host.abi)
+                cell.tell_broker("made", dict(self.made_in_temp))
             self._cells[tuple(view)] = cell
             return cell
 
@@ -141,7 +147,12 @@ class LinuxEnclosure:
         topic, marker, ticket, *details = message
         watched = self._watched.get(marker)
         if ticket is None:
-            if watched:
+            if topic == "made":
+                path, inode = details
+                self.made_in_temp[path] = inode
+                if inode is None:
+                    self.made_in_temp.pop(path, None)
+            elif watched:
                 getattr(watched.watcher, topic)(*details)
             return
 

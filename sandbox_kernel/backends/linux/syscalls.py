@@ -3,6 +3,8 @@
 import ctypes
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # name: (x86-64, arm64). arm64 has only the `*at` forms of the old calls.
 _NUMBERS: dict[str, tuple[int, int | None]] = {
@@ -31,6 +33,9 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "io_uring_setup": (425, 425), "io_uring_enter": (426, 426), "io_uring_register": (427, 427),
     "add_key": (248, 217), "request_key": (249, 218), "keyctl": (250, 219), "bpf": (321, 280),
     "perf_event_open": (298, 241), "userfaultfd": (323, 282), "fanotify_init": (300, 262),
+    "shmget": (29, 194), "shmat": (30, 196), "shmctl": (31, 195), "semget": (64, 190), "semop": (65, 193),
+    "semtimedop": (220, 192), "semctl": (66, 191), "msgget": (68, 186), "msgsnd": (69, 189),
+    "msgrcv": (70, 188), "msgctl": (71, 187), "mq_open": (240, 180), "mq_unlink": (241, 181),
     "syslog": (103, 116), "capget": (125, 90), "capset": (126, 91), "seccomp": (317, 277),
     "landlock_create_ruleset": (444, 444), "landlock_add_rule": (445, 445),
     "landlock_restrict_self": (446, 446),
@@ -106,3 +111,17 @@ def keep_capabilities(mask: int) -> None:
             break
     syscall("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
     prctl(PR_SET_NO_NEW_PRIVS, 1)
+
+
+@contextmanager
+def without_capabilities() -> Iterator[None]:
+    """Meanwhile this thread, even root's, has no more say over files than a command has."""
+    header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
+    held = ctypes.create_string_buffer(24)
+    syscall("capget", header, held)
+    sets = struct.unpack("6I", held)
+    syscall("capset", header, struct.pack("6I", 0, *sets[1:3], 0, *sets[4:]))
+    try:
+        yield
+    finally:
+        syscall("capset", header, held)

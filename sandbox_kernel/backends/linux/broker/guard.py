@@ -5,19 +5,10 @@ import os
 import stat
 
 from ....policy.defaults import is_harmless_write
-from ....policy.paths import READ, SHARED_TEMP, WRITE, Verdict, parent
+from ....policy.paths import READ, WRITE, parent, temp_entry
 from ..syscalls import AT_FDCWD, RENAME_NOREPLACE, failure, syscall
 from .call import Call, Question
 from .resolve import Target
-
-_ROOTS = ("workspace", "temp", "cache", "device")
-
-
-def _temp_entry(path: str, verdict: Verdict) -> str | None:
-    """The top-level entry of the shared temp folder that holds this path."""
-    if verdict.source != SHARED_TEMP or path == verdict.at:
-        return None
-    return f"{verdict.at}/{path[len(verdict.at) + 1 :].partition('/')[0]}"
 
 
 def _inode(path: str) -> int | None:
@@ -31,17 +22,18 @@ def may_write(call: Call, path: str) -> bool:
     verdict = call.command.files.check(path, WRITE)
     if verdict.action == "allow":
         return True
-    entry = _temp_entry(path, verdict)
+    entry = temp_entry(path, verdict)
     return entry is not None and _inode(entry) in (None, call.broker.made_in_temp.get(entry))
 
 
 def note_change(call: Call, path: str) -> None:
     """Remembers what the sandbox has made in the shared temp folder, which is all that it may change there."""
-    if _temp_entry(path, call.command.files.check(path, WRITE)) == path:
+    if temp_entry(path, call.command.files.check(path, WRITE)) == path:
         if (inode := _inode(path)) is None:
             call.broker.made_in_temp.pop(path, None)
         else:
             call.broker.made_in_temp[path] = inode
+        call.tell("made", path, inode)
 
 
 def require_write(call: Call, operation: str, path: str, *, needs: str | None) -> None:
@@ -67,9 +59,8 @@ def require_entry(call: Call, operation: str, target: Target) -> None:
     path, files = target.path, call.command.files
     if operation != "mkdir" or not files.leads_to_grant(path):
         require_write(call, operation, path, needs=parent(path))
-    if target.status and path in files.points and files.check(path, WRITE).source in _ROOTS:
-        if files.check(path, WRITE).at == path and not files.check(parent(path), WRITE).allowed:
-            raise call.refuse(operation, path, "the sandbox is built on it", errno.EBUSY)
+    if target.status and path in files.points and files.is_foundation(path):
+        raise call.refuse(operation, path, "the sandbox is built on it", errno.EBUSY)
 
 
 def spare_for(call: Call, path: str, *, is_folder: bool) -> str | None:
@@ -91,11 +82,7 @@ def move_into_place(call: Call, spare: str, target: Target, mode: int) -> None:
 
 
 def require_movable(call: Call, operation: str, path: str, kind: int) -> None:
-    """A folder or link that came to, or left, this path would take with it the rules that stand beneath."""
     if kind not in (stat.S_IFDIR, stat.S_IFLNK):
         return
-    files = call.command.files
-    if held := files.write_carved.get(path):
-        raise call.refuse(operation, path, f"it holds {held}, which commands may not change")
-    if path in files.anchors and (kind == stat.S_IFLNK or path not in files.base.rules):
-        raise call.refuse(operation, path, "a rule of the policy names this path, or one beneath it")
+    if reason := call.command.files.why_immovable(path, is_link=kind == stat.S_IFLNK):
+        raise call.refuse(operation, path, reason)

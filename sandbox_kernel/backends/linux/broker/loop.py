@@ -16,7 +16,7 @@ from typing import Any
 from .. import procfs, seccomp
 from ..channel import Channel
 from ..syscalls import NUMBERS, failure
-from . import connections, datagrams, entries, metadata, opening, signals
+from . import connections, datagrams, entries, ipc, metadata, opening, signals
 from .call import ANSWERED, CONTINUE, Call, Command, Question
 from .held import Sockets, inode_of
 from .names import Names
@@ -26,7 +26,7 @@ from .wire import unpack_rules
 
 _HANDLERS: dict[int, Callable[..., int]] = {
     NUMBERS[name]: handler
-    for module in (opening, entries, metadata, connections, datagrams, signals)
+    for module in (opening, entries, metadata, connections, datagrams, signals, ipc)
     for name, handler in module.HANDLERS.items()
     if name in NUMBERS
 }
@@ -63,6 +63,7 @@ class Broker:
         self.terminals = Terminals()
         self.sockets = Sockets(self.members)
         self.names = Names()
+        self.ipc_objects: set[tuple[str, int]] = set()
         self.made_in_temp: dict[str, int] = {}
         self._commands: dict[int, Command] = {}
         self._questions: dict[int, tuple[Call, Question]] = {}
@@ -110,6 +111,8 @@ class Broker:
             if terminal:
                 with suppress(OSError):
                     self.terminals.adopt(terminal)
+        elif order == "made":
+            self.made_in_temp |= details[0]
         elif order == "verdict":
             self._resume(*details)
         elif doomed := self._commands.get(details[0]):

@@ -1,0 +1,1 @@
+"""`sandbox.files`: file operations that the supervisor performs under the rules of the sandbox's commands."""
