@@ -10,9 +10,10 @@ from collections.abc import Sequence
 
 import msgspec
 
+from ._imports import trusted_imports, workspaces
 from .api import doctor, explain
 from .api.sandbox import Sandbox
-from .api.setup import build_setup
+from .api.setup import build_setup, prepare_workspace
 from .policy.errors import SandboxError
 from .policy.model import Limits, Policy
 from .policy.units import format_size
@@ -61,6 +62,18 @@ def _clean(options: argparse.Namespace) -> int:
     return 0
 
 
+def _mcp(options: argparse.Namespace) -> int:
+    workspace = prepare_workspace(options.workspace)
+    workspaces.add(workspace)
+    with trusted_imports():
+        try:
+            from .agent.mcp_server import serve
+        except ImportError as error:
+            raise SandboxError(f"{error}. Install the MCP SDK: pip install 'sandbox-kernel[mcp]'") from None
+        serve(workspace)
+    return 0
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="sandbox-kernel", description="Confine a notebook's shell commands."
@@ -73,12 +86,14 @@ def _parser() -> argparse.ArgumentParser:
         (_disable, "undo enable"),
         (_explain, "say what would happen to a command in a notebook in this folder; runs nothing"),
         (_clean, "empty the package and compiler caches of all workspaces"),
+        (_mcp, "serve the agent tools over MCP, on stdin and stdout"),
     ):
         made[run] = commands.add_parser(run.__name__.lstrip("_"), help=summary, description=summary)
         made[run].set_defaults(run=run)
     for run in (_doctor, _explain):
         made[run].add_argument("--json", action="store_true", help="print JSON")
     made[_explain].add_argument("command", nargs=argparse.REMAINDER, help="shell text, best given in quotes")
+    made[_mcp].add_argument("--workspace", required=True, metavar="DIR", help="the folder to work in")
     for run in (_enable, _disable):
         scopes = made[run].add_mutually_exclusive_group()
         for scope, whom in (

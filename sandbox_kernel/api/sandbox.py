@@ -33,6 +33,7 @@ from .process import ChildsProcess, Process
 from .setup import build_setup, prepare_workspace
 
 if TYPE_CHECKING:
+    from ..agent.tools import After, Before, Tools
     from .files import Files
     from .snapshots import Checkpoint, Preview
 
@@ -59,6 +60,8 @@ _OPTIONS = tuple(RunOptions.__annotations__)
 class Sandbox:
     """Runs commands confined to a workspace. It starts on first use."""
 
+    _instructions: str | Callable[[str], str] | None = None
+
     def __init__(
         self,
         workspace: PathLike,
@@ -74,6 +77,7 @@ class Sandbox:
         require_full: bool | None = None,
         accept_gaps: Iterable[str] | None = None,
         approval_timeout: float | str | None = None,
+        instructions: str | Callable[[str], str] | None = None,
         on_start: Hook | None = None,
         on_stop: Hook | None = None,
         on_close: Hook | None = None,
@@ -81,6 +85,9 @@ class Sandbox:
         args.check_callable(approver=approver, on_start=on_start, on_stop=on_stop, on_close=on_close)
         if id is not None and not (isinstance(id, str) and id.isprintable() and 0 < len(id) <= 100):
             raise PolicyError(f"id cannot be {id!r}. Give up to 100 printable characters.", field="id")
+        if not isinstance(instructions, str):
+            args.check_callable(instructions=instructions)
+        self._instructions = instructions
         self._env = args.read_env(env)
         self._inherit_env = inherit_env is True or args.names("inherit_env", inherit_env or ())
         policy, limits = args.instance("policy", policy, Policy), args.instance("limits", limits, Limits)
@@ -229,6 +236,21 @@ class Sandbox:
         files: Files = trusted_import("sandbox_kernel.api.files").Files(self)
         return files
 
+    def tools(
+        self,
+        *,
+        only: Iterable[str] | None = None,
+        before: "Before | None" = None,
+        after: "After | None" = None,
+    ) -> "Tools":
+        """Tools for a language model. The hooks see each call, and may replace its arguments or result."""
+        tools: Tools = trusted_import("sandbox_kernel.agent.tools").Tools(self, only, before, after)
+        return tools
+
+    def instructions(self) -> str:
+        """The policy as it stands, for a system prompt."""
+        return str(trusted_import("sandbox_kernel.agent.instructions").instructions(self, self._instructions))
+
     def subscribe(self, callback: Callable[[Event], object]) -> Callable[[], None]:
         """Calls `callback` with each event, on a thread of its own. Returns a function that unsubscribes."""
         args.check_callable(callback=False if callback is None else callback)
@@ -315,6 +337,7 @@ class Sandbox:
         on_stdout: TextCallback | None = None,
         on_stderr: TextCallback | None = None,
         preview: str | None = None,
+        wish: m.Wish | None = None,
     ) -> Job:
         args.check_callable(on_stdout=on_stdout, on_stderr=on_stderr)
         args.check_switches(pty=pty)
@@ -331,12 +354,14 @@ class Sandbox:
         spec = m.Command(
             command=args.read_command(command),
             env=args.inherited_env(self._inherit_env) | self._env | args.read_env(env),
+            owner_env=dict(os.environ) if env and self._handle.setup.notebook else None,
             cwd=None if cwd is None else path_text("cwd", cwd),
             stdin=idle_stdin,
             output="pty" if pty else "combined" if combined else "separate",
             policy=None if policy is None else args.instance("policy", policy, Policy),
             limits=limits,
             preview=preview,
+            wish=wish,
         )
         source = read_stdin(stdin)
         if not isinstance(source, Feed):

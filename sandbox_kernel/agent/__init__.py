@@ -1,0 +1,1 @@
+"""Tools that hand a sandbox to a language model."""
