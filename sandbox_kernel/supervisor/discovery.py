@@ -1,4 +1,4 @@
-"""How a Jupyter server finds its kernels' sandboxes: small files among Jupyter's, which commands cannot see.
+"""How a Jupyter server finds its kernels' sandboxes: small files among Jupyter's, which commands cannot read.
 
 A file counts for as long as its writer holds a POSIX lock on it. That lock ends with the process, however it
 dies, and a forked child does not inherit it. Names are never used twice, so a sweep cannot hit a live file.
