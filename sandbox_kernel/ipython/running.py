@@ -1,5 +1,8 @@
 """One command's life as a cell sees it: start, output, refusal and notes."""
 
+import os
+import site
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
@@ -32,6 +35,16 @@ class Output(Protocol):
         """The cell moves on; unless `final`, background jobs may write more."""
 
     def note(self, text: str) -> None: ...
+
+
+def _find_user_packages() -> None:
+    """Python looks for this folder only at start, and pip may just have been allowed to make it."""
+    if (
+        site.ENABLE_USER_SITE
+        and (folder := site.getusersitepackages()) not in sys.path
+        and os.path.isdir(folder)
+    ):
+        site.addsitedir(folder)
 
 
 class Run:
@@ -98,6 +111,7 @@ class Run:
     def conclude(self, output: Output) -> None:
         self._check_started()
         self._show_rest(output)
+        _find_user_packages()
 
     def _show_rest(self, output: Output) -> None:
         output.settle(final=self.job.ended.is_set())

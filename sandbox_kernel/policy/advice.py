@@ -121,7 +121,7 @@ def setting_remedy(setting: str, *, notebook: bool) -> str:
         return f"Policy({setting})"
     if setting.startswith(("preset", "network")):
         return f"%sandbox set {setting.replace(chr(39), '')}"
-    return f"c.Sandbox.{setting.replace('=', ' = ')} in sandbox_kernel_config.py"
+    return f"c.Sandbox.{setting.replace('=', ' = ', 1)} in sandbox_kernel_config.py"
 
 
 def sandbox_line(text: str, allowed_by: str = "") -> str:

@@ -1,5 +1,6 @@
 """What follows from a command's classification: run it confined, ask first, or refuse."""
 
+import re
 import shlex
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,9 @@ _DEFAULTS = {
 _OUTSIDE_ROUTES = ("service", "container", "system-package", "privilege")
 # Naming one of these says nothing about what will run, so a grant covers only the very same command.
 _RUNS_ANYTHING = ("", "sh", "bash", "dash", "zsh", "eval", "source", ".", "exec", "xargs", "awk")
+_NAMES_NO_FILE = ("", "cd", "echo", "printf", "env", "time", "timeout", "nice", "set", "export", "sleep")
+_OPTION_OR_NUMBER = re.compile(r"-\w*|\d+")
+_PLAIN_NAME = re.compile(r"\S+ \w[\w.-]*")
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class _Action:
 
 
 def _strictest(*actions: _Action) -> _Action:
-    return min(actions, key=lambda action: ACTIONS.index(action.name))
+    return min(actions, key=lambda action: (ACTIONS.index(action.name), -len(action.rule)))
 
 
 def _action_under(policy: Policy, preset: str | None, part: Part) -> _Action | None:
@@ -107,13 +111,22 @@ def _covers(granted: str, target: str, part: Part) -> bool:
     return granted == target or (granted.startswith(f"{target} ") and _matches(granted, part))
 
 
+def _is_incidental(part: Part) -> bool:
+    """Whether the part only filters or prints, or sends output to a file in the current folder."""
+    if part.capability == "observe":
+        return part.program in _NAMES_NO_FILE or all(
+            _OPTION_OR_NUMBER.fullmatch(word) for word in part.words[1:]
+        )
+    return part.capability == "modify" and not part.leading and bool(_PLAIN_NAME.fullmatch(part_text(part)))
+
+
 def kinds_of(classification: Classification) -> frozenset[str]:
-    """What a grant of a secret or an environment is bound to: all that the command runs but plain readers."""
+    """What a grant of a secret or an environment is bound to: all that the command runs, but for filters."""
     kinds = set()
     for part in classification.parts:
         if part.install:
             kinds.add(f"{part.install.tool} install")
-        elif part.capability != "observe" and (part.leading or part.capability != "modify"):
+        elif not _is_incidental(part):
             plain = part.program not in _RUNS_ANYTHING and part.words
             kinds.add(part.words[0] if plain else part_text(part))
     return frozenset(kinds)
@@ -124,11 +137,19 @@ def bind_to(kinds: frozenset[str]) -> str:
 
 
 def is_bound_to(bound_to: str, kinds: frozenset[str]) -> bool:
-    """A command that only reads has no kind, and gets no grant that is bound."""
+    """A command that has no kind gets no grant that is bound."""
     try:
         return not bound_to or (bool(kinds) and kinds <= set(shlex.split(bound_to)))
     except ValueError:
         return False
+
+
+def _lifting(part: Part, action: _Action) -> str:
+    if action.rule:
+        return f"rules={{{action.rule!r}: 'ask'}}"
+    if part.capability == "credential" and not action.explicit:
+        return "preset='standard'"
+    return f"actions={{{part.capability!r}: 'ask'}}"
 
 
 def _leaving(
@@ -160,8 +181,10 @@ def decide(
     for part, action in judged:
         if action.name == "deny":
             reason = f"{_why(part)} ({part.capability}), which {action.source} denies"
-            lifted = "preset='standard'" if part.capability == "credential" and not action.explicit else ""
-            return Decision("refuse", reason, program=part.program, setting=lifted)
+            own = _action_under(policy, policy.preset, part) == action
+            return Decision(
+                "refuse", reason, program=part.program, setting=_lifting(part, action) if own else ""
+            )
 
     open_parts = [
         (part, action) for part, action in judged if not (action.explicit and action.name == "allow")
@@ -177,7 +200,8 @@ def decide(
 
     needs: dict[Need, str] = {}
     for part, action in open_parts:
-        if part in doomed and not action.explicit:
+        # A program that is named by its path may be the workspace's own, whatever it is called.
+        if part in doomed and not action.explicit and "/" not in part.words[0]:
             continue
         target = _run_target(part, action, facts.text)
         if action.name == "ask" and not any(_covers(run, target, part) for run in facts.granted_runs):
@@ -186,6 +210,9 @@ def decide(
             )
         for need in facts.lacks(part):
             needs.setdefault(need, _why(part))
+    restricted = any(set((p.rules or {}).values()) - {"allow"} for p in (policy, *narrowings))
+    if restricted and not classification.complete and facts.text not in facts.granted_runs:
+        needs[Need("run", facts.text)] = "some of it cannot be read, so the rules cannot be applied"
     if needs:
         return Decision(
             "ask", "; ".join(list(dict.fromkeys(needs.values()))[:3]), list(needs), classification.program

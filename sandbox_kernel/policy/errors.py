@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .._imports import trusted_import
+
 
 class SandboxError(Exception):
     code = "sandbox-error"
@@ -47,9 +49,7 @@ class SandboxUnavailableError(SandboxError, RuntimeError):
 
 def suggestion(word: object, valid: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest valid word; empty if none is near."""
-    import difflib
-
-    near = difflib.get_close_matches(str(word).lower().replace(" ", "-"), list(valid), n=1)
+    near = trusted_import("difflib").get_close_matches(str(word).lower().replace(" ", "-"), list(valid), n=1)
     return f" Did you mean {near[0]!r}?" if near else ""
 
 

@@ -1,11 +1,12 @@
 """Lays a policy over the facts of one host, giving the file rules of one command."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .defaults import DEVICES, HARMLESS_IN_HOME
 from .model import ACCESSES, Ceiling, Policy, narrowed_policy
 from .paths import (
+    ANCHOR,
     DENY,
     EXPLICIT,
     HIDDEN,
@@ -17,6 +18,7 @@ from .paths import (
     Layer,
     Rule,
     join,
+    parent,
     within,
 )
 
@@ -42,6 +44,8 @@ class Site:
     strict_git: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()
+    # What a grant may come to name by its spelling, so that no link may be put there.
+    anchored: tuple[str, ...] = ()
     system: tuple[str, ...] = ()
     shared_memory: tuple[str, ...] = ()
     gpus: tuple[str, ...] = ()
@@ -85,8 +89,12 @@ def _defaults(policy: Policy, site: Site) -> Layer:
     else:
         rules |= _each([site.workspace, *site.git_folders], READ, "mode")
 
+    def dotted(path: str) -> bool:
+        return parent(path) in site.homes and "/." in path[len(parent(path)) :]
+
     protected = [*site.protected, *(site.strict_git if policy.preset == "strict" else ())]
     marks = _each((join(home, name) for home in site.homes for name in HARMLESS_IN_HOME), WRITE, "harmless")
+    marks |= _each((path for path in site.anchored if not dotted(path)), WRITE, ANCHOR)
     marks |= _each(protected, READ, PROTECTED) | _each(site.hidden, DENY, HIDDEN)
     for path in marks.keys() & rules.keys() - {site.workspace, "/"}:
         if marks[path].access < rules[path].access:
@@ -109,12 +117,11 @@ def _narrowing(policy: Policy, narrower: Policy, site: Site) -> dict[str, Layer]
     reopened = _explicit(narrower.paths)
     top = {"/": Rule(WRITE, "cap")}
     both = narrowed_policy(policy, narrower)
-    if both.mode != policy.mode:
-        if policy.mode == "danger-full-access":
-            # The defaults that this mode had lifted come back, as a cap.
-            caps["mode"] = _defaults(both, site)
-        else:
-            top = _only([], site)
+    if both.mode != policy.mode == "danger-full-access":
+        # The defaults that this mode had lifted come back, as a cap.
+        caps["mode"] = _defaults(both, site)
+    if narrower.mode == "read-only":
+        top = _only([], site)
     if both.baseline != policy.baseline:
         kept = [site.workspace, site.cache, site.output, *site.git_folders, *site.system]
         kept += site.shared_temps if site.shares_temp else ()
@@ -130,6 +137,8 @@ def _narrowing(policy: Policy, narrower: Policy, site: Site) -> dict[str, Layer]
 
 def _ceiling(ceiling: Ceiling, site: Site) -> dict[str, Layer]:
     caps = {}
+    # A variable can put the other shared temp folder anywhere.
+    site = replace(site, shared_temps=site.shared_temps[:1])
     if ceiling.mode == "read-only":
         caps["mode"] = Layer(_only([], site))
     elif ceiling.writable is not None:

@@ -18,6 +18,7 @@ from ..policy.paths import PROTECTED, WRITE, lineage, within
 from ..policy.shell import Classification, Part, classify
 from . import installers
 from .allowing import verdict_on
+from .command_env import is_exposed, outside_env
 from .grants import Grants
 from .links import absolute
 from .messages import Command, ExplainedPart, Explanation
@@ -44,6 +45,7 @@ class Admission:
     decision: Decision
     # The line that would lift a refusal, or spare the prompt.
     hint: str
+    installs_for_others: bool
 
 
 def _texts(command: Command) -> tuple[str, list[str], str | list[str]]:
@@ -75,12 +77,15 @@ class _Inquiry:
         self, rulebook: Rulebook, command: Command, cwd: str, access: Access, parts: tuple[Part, ...]
     ):
         self._rulebook, self._env, self._cwd, self._access = rulebook, command.env, cwd, access
+        self._environ = rulebook.environ(command.owner_env or command.env)
         # After these, the variables that we see no longer say which environment is meant.
         self._switches = any(part.program in ("source", ".") or "activate" in part.leading for part in parts)
 
     def can_succeed_outside(self, part: Part) -> bool:
-        program = installers.which(part.words[0], self._env, self._cwd)
-        if not part.elevated and not (program and os.path.exists(program)):
+        word = part.words[0]
+        program = installers.which(word, outside_env(self._env, self._cwd, self._access), "/")
+        trusted = program and os.path.exists(program) and not is_exposed(program, self._access)
+        if not part.elevated and (not trusted or ("/" in word and not word.startswith("/"))):
             return False
         if os.geteuid() == 0:
             return True
@@ -101,19 +106,27 @@ class _Inquiry:
         surveyor, needs = self._rulebook.surveyor, list[Need]()
         logging_in = bool({"login", "logout", "configure"} & set(part.leading[1:3]))
         for secret in part.secrets:
-            moved = moved_by_variables(secret, self._rulebook.environ(self._env))
+            moved = moved_by_variables(secret, self._environ)
             path = absolute(moved, home=surveyor.home, base=self._cwd)
             found = [path] if logging_in or os.path.exists(path) else islice(glob.iglob(path), _MAX_SECRETS)
             real = (surveyor.real(match) for match in found)
             needs += (Need("write" if logging_in else "read", match) for match in real)
         return needs
 
-    def _environment(self, part: Part) -> list[Need]:
+    def install_folder(self, part: Part) -> str | None:
         own = self._rulebook.setup.owner.environments[:2]
         folder = None if self._switches else installers.install_folder(part, self._env, self._cwd, own[::-1])
-        if folder is None:
+        return folder and self._rulebook.surveyor.real(folder, self._cwd)
+
+    def installs_for_others(self, part: Part) -> bool:
+        """Whether it changes a place that commands cannot write as a matter of course."""
+        folder = self.install_folder(part)
+        return bool(folder and self._access.files.check(folder, WRITE).source not in ("workspace", "temp"))
+
+    def _environment(self, part: Part) -> list[Need]:
+        root, files = self.install_folder(part), self._access.files
+        if not root:
             return []
-        root, files = self._rulebook.surveyor.real(folder, self._cwd), self._access.files
         existing = next(step for step in lineage(root) if os.path.exists(step))
         if (
             root == "/"
@@ -149,13 +162,15 @@ def admit(command: Command, rulebook: Rulebook, grants: Grants) -> Admission:
     classification = classify(judged, home=rulebook.surveyor.home, cwd=cwd)
     kinds = kinds_of(classification)
     held = [grant for grant in grants.current() if is_bound_to(grant.bound_to, kinds)]
-    access = rulebook.access(command.env, narrower, held)
+    access = rulebook.access(command.owner_env or command.env, narrower, held)
     inquiry = _Inquiry(rulebook, command, cwd, access, classification.parts)
 
     def lacks(part: Part) -> list[Need]:
         return [need for need in inquiry.lacks(part) if grants.may_be_given(need.kind)]
 
     runs = {grant.target for grant in held if grant.kind == "run"}
+    if narrower == Policy() and (rulebook.effective.rules or {}).get(" ".join(text.split())) == "allow":
+        runs.add(text)
     decision = decide(
         classification,
         rulebook.policy,
@@ -164,14 +179,16 @@ def admit(command: Command, rulebook: Rulebook, grants: Grants) -> Admission:
     )
     barred = decision.setting.startswith("allow_unconfined") and not may_leave_sandbox(rulebook.ceiling)
     if barred or not all(grants.may_be_given(need.kind) for need in decision.needs):
-        reason = f"{decision.reason}. The operator's ceiling does not allow asking.{contact_note(rulebook.ceiling)}"
+        reason = f"{decision.reason}. The operator's ceiling does not allow asking."
+        reason += contact_note(rulebook.ceiling)
         decision = Decision("refuse", reason, program=decision.program)
     hint = ""
-    if decision.setting:
+    if decision.setting and not setup.parent:
         hint = setting_remedy(decision.setting, notebook=setup.notebook)
     elif decision.needs and decision.needs[0].kind != "unconfined":
         hint = remedy(decision.needs, notebook=setup.notebook)
-    return Admission(text, argv, cwd, classification, kinds, held, access, decision, hint)
+    installs = any(map(inquiry.installs_for_others, classification.parts))
+    return Admission(text, argv, cwd, classification, kinds, held, access, decision, hint, installs)
 
 
 def explain(admission: Admission, rulebook: Rulebook) -> Explanation:

@@ -14,6 +14,7 @@ from ..backends.base import BackendError, Launch, LaunchError, Tree
 from ..backends.linux.tree import ProcessTree
 from ..policy import advice
 from ..policy.errors import SandboxError
+from ..policy.grants import Need
 from ..policy.model import Limits
 from ..policy.narrowing import format_limit, limit_values
 from ..policy.results import REFUSED_EXIT_CODE, Usage, outcome_of
@@ -108,7 +109,11 @@ class Run:
         reason = decision.reason
         if decision.action == "ask" and not self._stopped_for:
             bound = any(need.kind != "run" for need in decision.needs)
-            answer = await self.mediator.ask(decision.needs, f"{reason}.", bound=bound)
+            why = f"{reason}."
+            if decision.needs[0].kind == "unconfined":
+                fed = self._stdin is not None and self._command.script is None
+                why += f" It would run in {admission.cwd}{', with input that is not shown here' * fed}."
+            answer = await self.mediator.ask(decision.needs, why, bound=bound)
             if answer not in ("withdrawn", *_UNANSWERED):
                 self._confined = decision.needs[0].kind != "unconfined" or answer != "once"
                 reason = ""
@@ -136,10 +141,7 @@ class Run:
 
     def _cache(self) -> str:
         """An install that may write to an environment must not take its packages from what commands left."""
-        admission = self._admission
-        installs = any(part.install for part in admission.classification.parts)
-        granted = [*admission.decision.needs, *(grant for grant in admission.grants if grant.bound_to)]
-        if installs and any(entry.kind == "write" for entry in granted):
+        if self._admission.installs_for_others:
             self._own_cache = f"{self._rulebook.folders.temp}/install-{os.urandom(6).hex()}"
         return self._own_cache or self._box.prepare_cache()
 
@@ -149,8 +151,12 @@ class Run:
         proxy_port = (
             self._box.gateway.port if enclosure.has_proxy and access.network.mode == "loopback" else None
         )
+        argv = admission.argv
         if self._confined:
             cache, given = self._cache(), command.env
+            if admission.installs_for_others and all(kind.endswith(" install") for kind in admission.kinds):
+                # Or `python -m pip` would run a pip.py from the workspace, with the installer's access.
+                given = given | {"PYTHONSAFEPATH": "1"}
             if command.preview:
                 mirror = self._box.snapshots.mirror(command.preview)
                 cache, given = mirror.cache, mirror.variables(given)
@@ -158,14 +164,17 @@ class Run:
                 given, admission.cwd, self._rulebook, access, cache=cache, proxy_port=proxy_port
             )
         else:
-            env = outside_env(command.env, admission.cwd)
+            env = outside_env(command.env, admission.cwd, access)
+            if command.script is not None and admission.text.endswith(command.script):
+                # A shell that reads its script from stdin runs whatever a `read` leaves of a comment.
+                argv, self._stdin = [*argv, "-c", command.script], None
         wants_input = command.stdin == "pipe" or self._stdin is not None
         self._plumbing = plumbing = Plumbing(
             command.output, wants_input=wants_input, size=command.terminal_size, output=self.output
         )
         self._meter = self._box.accounting.meter(self._limits)
         launch = Launch(
-            admission.argv,
+            argv,
             env,
             admission.cwd,
             plumbing.stdio,
@@ -254,7 +263,7 @@ class Run:
             code = -signal.SIGKILL
         outcome = outcome_of(code, stopped_for=self._stopped_for, violated=bool(violations))
         lines = [advice.sandbox_line(problem) for problem in self.output.problems()]
-        remedies = []
+        remedies: list[Need] = []
         if outcome == "limit" and self._limit:
             name, peak = self._limit
             most = format_limit(name, limit_values(self._limits)[name])

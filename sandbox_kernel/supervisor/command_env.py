@@ -1,6 +1,7 @@
 """Completes the variables of a command that is about to run."""
 
 import os
+import re
 from collections.abc import Mapping
 
 from ..backends.base import Access
@@ -17,12 +18,17 @@ _QUIET = {
     "npm_config_update_notifier": "false",
     "npm_config_audit": "false",
 }
+_LOADS_CODE = re.compile(r"(\w+_|PYTHON|CLASS)?PATH|LD_PRELOAD|LD_AUDIT|(BASH_)?ENV|ZDOTDIR|PERL5LIB|RUBYLIB")
 
 
-def outside_env(given: Mapping[str, str], cwd: str) -> dict[str, str]:
-    """A relative folder on PATH would let a file in the workspace stand in for the approved program."""
-    folders = (folder for folder in given.get("PATH", os.defpath).split(":") if folder.startswith("/"))
-    return environment.without_secrets(given) | {"PWD": cwd, "PATH": ":".join(folders)}
+def outside_env(given: Mapping[str, str], cwd: str, access: Access) -> dict[str, str]:
+    """Leaves out whatever would have the approved program load code that a command could have written."""
+    env = environment.without_secrets(given) | {"PWD": cwd, "PYTHONSAFEPATH": "1"}
+    for name in list(filter(_LOADS_CODE.fullmatch, env)):
+        paths = (path for path in env.pop(name).split(":") if path.startswith("/"))
+        kept = [path for path in paths if not is_exposed(path, access)]
+        env |= {name: ":".join(kept)} if kept else {}
+    return {"PATH": "/usr/bin:/bin"} | env
 
 
 def confined_env(
@@ -40,11 +46,11 @@ def confined_env(
         not rulebook.setup.notebook
         or not files.check(os.path.realpath(env.get("TMPDIR") or "/tmp"), WRITE).allowed
     ):
-        env["TMPDIR"] = env["TMPDIR"] if _is_writable(env.get("TMPDIR"), access) else temp
+        env["TMPDIR"] = env["TMPDIR"] if is_writable(env.get("TMPDIR"), access) else temp
     cache = cache if files.check(cache, WRITE).allowed else f"{temp}/cache"
     for name, value in environment.cache_variables(env, cache).items():
         # A cache that the user has put where commands write anyway is no more exposed than before.
-        if not (cache == rulebook.folders.cache and _is_writable(env.get(name), access)):
+        if not (cache == rulebook.folders.cache and is_writable(env.get(name), access)):
             env[name] = value
     for name, usual in _OPTIONAL_LOGINS.items():
         login = rulebook.surveyor.real(env.get(name) or moved_by_variables(usual, env))
@@ -56,9 +62,15 @@ def confined_env(
     if access.network.mode != "allow-all":
         env = _QUIET | {name: value for name, value in env.items() if name not in environment.PROXY_VARIABLES}
         return env | (environment.proxy_variables(proxy_port) if proxy_port else {})
-    inherited = rulebook.environ(given)
-    return {name: inherited[name] for name in environment.PROXY_VARIABLES if name in inherited} | env
+    # A proxy's login reaches a command only if the owner passed it on.
+    host = rulebook.setup.owner.environ
+    return {name: host[name] for name in environment.PROXY_VARIABLES if "@" not in host.get(name, "@")} | env
 
 
-def _is_writable(path: str | None, access: Access) -> bool:
+def is_writable(path: str | None, access: Access) -> bool:
     return bool(path and path.startswith("/") and access.files.check(os.path.realpath(path), WRITE).allowed)
+
+
+def is_exposed(path: str, access: Access) -> bool:
+    """Whether commands can write it. With full access they can write anything, and nothing is left to keep."""
+    return is_writable(path, access) and not access.files.check("/", WRITE).allowed

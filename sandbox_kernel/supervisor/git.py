@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 
 from ..policy.defaults import PROTECTED_IN_GIT
-from ..policy.paths import join, lineage, parent
+from ..policy.paths import join, lineage, parent, within
 from .links import absolute
 
 _SETTING = re.compile(r'^\s*(?:\[\s*([\w.-]+)[^\]]*\]\s*)?(?:(\w+)\s*=\s*"?([^"#;\r\n]*))?', re.MULTILINE)
@@ -56,7 +56,11 @@ def writable_folders(workspace: str) -> tuple[str, ...]:
         return (entry,) if _is_repository(entry) else ()
     own = os.path.realpath(_pointer(top, ".git", "gitdir:") or entry)
     common = parent(parent(own))
-    if own.endswith(f"/worktrees/{os.path.basename(own)}") and _is_repository(common):
+    # A command can forge these files in any folder that it may once write, but not that folder's name.
+    named = next((step for step in lineage(own) if step.endswith((".git", "/.bare"))), "/")
+    if within(workspace, named) and not within(own, workspace):
+        return ()
+    if own.endswith(f"/worktrees/{os.path.basename(own)}") and common == named and _is_repository(common):
         return (common,) if os.path.realpath(_pointer(own, "gitdir") or own) == entry else ()
     worktrees = (value for key, value in _settings(f"{own}/config") if key == "core.worktree")
     points_back = any(os.path.realpath(os.path.join(own, value)) == top for value in worktrees)
@@ -65,9 +69,17 @@ def writable_folders(workspace: str) -> tuple[str, ...]:
 
 def protected_paths(workspace: str, home: str) -> tuple[list[str], list[str]]:
     """What git would run or be redirected by, and the whole git folders, which `strict` protects."""
-    # Any `.git` counts, or a command could first damage the repository and later mend it.
-    if (top := _top(workspace)) is None:
-        return [], []
+    # Any `.git` counts, and each one on the way up, or a command could hide the real one for a while.
+    tops = [folder for folder in lineage(workspace) if os.path.lexists(join(folder, ".git"))]
+    found = [_protected_in(top, home) for top in tops]
+    # With a HEAD file, git would take the folder itself for a bare repository, and read its config.
+    heads = [join(folder, "HEAD") for folder in (workspace, *tops)] if tops else []
+    return [*heads, *(path for paths, _ in found for path in paths)], [
+        path for _, whole in found for path in whole
+    ]
+
+
+def _protected_in(top: str, home: str) -> tuple[list[str], list[str]]:
     entry = join(top, ".git")
     own = entry if os.path.isdir(entry) else _pointer(top, ".git", "gitdir:") or entry
     folders = list(dict.fromkeys([own, _pointer(own, "commondir") or own]))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 import time
 from collections.abc import Mapping
@@ -16,7 +17,7 @@ from ..policy.grants import ANSWERS, Need
 from ..policy.hosts import ANY_PUBLIC_HOST, as_address, endpoint, is_loopback
 from ..policy.layout import CEILING
 from ..policy.paths import HIDDEN, READ, WRITE, Verdict, within
-from ..policy.profiles import Profile, profile_for_host
+from ..policy.profiles import PROFILES, Profile, profile_for_host
 from ..policy.results import Violation
 from .admission import Admission, installer_hosts
 from .allowing import verdict_on
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from .sandbox import Box
 
 MAX_VIOLATIONS = 200
+_LOCK = re.compile(r"[^/.]\.lock\Z")
 _ANY_HOST = Need("host", ANY_PUBLIC_HOST)
 
 
@@ -37,7 +39,7 @@ class Mediator:
     def __init__(self, box: "Box", process_id: str, command: Command, admission: Admission) -> None:
         self._box, self._rulebook, self._id, self._command = box, box.rulebook, process_id, command
         self._admission = admission
-        self._environ = self._rulebook.environ(command.env)
+        self._environ = self._rulebook.environ(command.owner_env or command.env)
         self._denied: set[Need] = set()
         self._one_at_a_time = asyncio.Lock()
         self._waited, self._waiting_since = 0.0, 0.0
@@ -48,9 +50,9 @@ class Mediator:
         self.violations: dict[Violation, tuple[list[Need], str]] = {}
         self.notes: dict[str, None] = {}
         self.closed = False
-        own = {name: command.env[name] for name in PROXY_VARIABLES if name in command.env}
-        inherited = {name: self._environ[name] for name in PROXY_VARIABLES if name in self._environ}
-        self.upstream: Mapping[str, str] = own or inherited
+        self.upstream: Mapping[str, str] = {
+            n: self._environ[n] for n in PROXY_VARIABLES if n in self._environ
+        }
 
     @property
     def waiting(self) -> bool:
@@ -217,14 +219,12 @@ class Mediator:
             inside = [need for need in needs if need.kind == "write" and within(need.target, path)]
             if inside or verdict_on(wanted, self._rulebook.extend(self.access, needs, self._environ)).allowed:
                 offer, wanted = needs, inside[0] if inside else wanted
-        elif (
-            path.endswith(".lock")
-            and offer == [wanted]
-            and self._may_offer(locked := Need("write", path[:-5]))
-        ):
+        elif _LOCK.search(path) and offer == [wanted] and self._may_offer(locked := Need("write", path[:-5])):
             # Git and others write NAME.lock, and then rename it to NAME.
             offer.append(locked)
-        return self.access.files.grants if await self._obtain(operation, wanted, offer) else None
+        # As before the start, a grant of a secret or an environment serves only this kind of command.
+        bound = files.check(path, WRITE).source == HIDDEN or self._rulebook.surveyor.in_environment(path)
+        return self.access.files.grants if await self._obtain(operation, wanted, offer, bound=bound) else None
 
     async def may_use_socket(self, path: str) -> bool:
         return await self._obtain("connect", Need("socket", path), [Need("socket", path)])
@@ -244,7 +244,7 @@ class Mediator:
         wanted = Need("host", target)
         offer = (
             [Need("host", host)]
-            if port in (80, 443) and not (as_address(host) or is_loopback(host))
+            if port in (80, 443) and not (as_address(host) or is_loopback(host) or host in PROFILES)
             else [wanted]
         )
         parts = (

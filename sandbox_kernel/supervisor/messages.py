@@ -75,6 +75,8 @@ class Command(Struct, frozen=True, kw_only=True):
 
     command: str | list[str]
     env: dict[str, str]
+    # The notebook's own variables, where a call has changed some for this command.
+    owner_env: dict[str, str] | None = None
     shell: str = "bash"
     script: str | None = None
     cwd: str | None = None

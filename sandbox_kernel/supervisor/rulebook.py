@@ -6,12 +6,13 @@ from dataclasses import replace
 from functools import reduce
 
 from ..backends.base import Access
+from ..policy.errors import PolicyError
 from ..policy.grants import Grant, Need
 from ..policy.layout import Site, file_rules
 from ..policy.model import ACCESSES, Policy, narrowed_policy
 from ..policy.narrowing import check_narrows, check_paths_possible
 from ..policy.network import NetworkRules, network_rules
-from ..policy.paths import READ, WRITE, FileRules
+from ..policy.paths import HIDDEN, READ, WRITE, FileRules, within
 from ..policy.profiles import PROFILES
 from . import git
 from .links import Resolver, absolute
@@ -28,20 +29,29 @@ class Rulebook:
         self.setup, self.folders = setup, folders
         self.surveyor = surveyor = Surveyor(setup, folders, git_folders)
         self.policy, self._pinned = self._resolved(setup.policy)
-        resolved = [self._resolved(narrower) for narrower in setup.narrowings]
+        resolved = [self._resolved(narrower, narrowing=True) for narrower in setup.narrowings]
         self.narrowings = tuple(narrower for narrower, _ in resolved)
         self._pinned += tuple(link for _, links in resolved for link in links)
         self.effective = reduce(narrowed_policy, self.narrowings, self.policy)
-        ceiling = setup.ceiling
+        ceiling, resolver = setup.ceiling, Resolver()
+        hidden = [
+            absolute(p, home=home, base=setup.workspace)
+            for p in ceiling.hidden or ()
+            for home in surveyor.homes
+        ]
+        writable = [
+            absolute(p, home=surveyor.homes[-1], base=setup.workspace) for p in ceiling.writable or ()
+        ]
+        self._pinned += resolver.links([*hidden, *writable])
         self.ceiling = replace(
             ceiling,
-            writable=None if ceiling.writable is None else [surveyor.real(path) for path in ceiling.writable],
-            hidden=None if ceiling.hidden is None else [surveyor.real(path) for path in ceiling.hidden],
+            writable=None if ceiling.writable is None else resolver.real(writable),
+            hidden=resolver.real(hidden),
         )
         self._last: tuple[Site, FileRules] | None = None
         check_paths_possible(self.policy, self.access({}, _UNCHANGED).files, self.ceiling)
 
-    def _resolved(self, policy: Policy) -> tuple[Policy, tuple[str, ...]]:
+    def _resolved(self, policy: Policy, *, narrowing: bool = False) -> tuple[Policy, tuple[str, ...]]:
         """The policy with real paths, and the links on the way to those that it restricts."""
         if not policy.paths:
             return policy, ()
@@ -50,12 +60,18 @@ class Rulebook:
             real, on_the_way = resolver.trace(
                 absolute(spelled, home=self.surveyor.home, base=self.setup.workspace)
             )
+            inside = [within(path, self.setup.workspace) for path in (real, *on_the_way[-1:])]
+            if narrowing and access == "write" and inside == [True, True]:
+                raise PolicyError(
+                    f"{spelled} is a link to {real}, which a command may have made. Name the real path.",
+                    field="paths",
+                )
             paths[real] = min(access, paths.get(real, access), key=ACCESSES.index)
             links += on_the_way
         return replace(policy, paths=paths), tuple(links)
 
     def environ(self, command_env: Mapping[str, str]) -> Mapping[str, str]:
-        """The variables that the unconfined owner has. A notebook's commands carry them, up to date."""
+        """The variables that the unconfined owner has. A notebook sends them anew with each command."""
         return command_env if self.setup.notebook and command_env else self.setup.owner.environ
 
     def access(
@@ -74,7 +90,7 @@ class Rulebook:
         files, network = access.files, reduce(NetworkRules.narrowed, self.narrowings, access.network)
         if narrower == _UNCHANGED:
             return Access(files, network)
-        narrower, links = self._resolved(narrower)
+        narrower, links = self._resolved(narrower, narrowing=True)
         check_narrows(narrower, self.effective, files, network)
         site = replace(site, protected=(*site.protected, *links))
         narrowed = file_rules(self.policy, (*self.narrowings, narrower), self.ceiling, site)
@@ -86,7 +102,10 @@ class Rulebook:
         for need in granted:
             targets.get(need.kind, []).append(need.target)
             if need.kind == "host" and need.target in PROFILES and self.policy.mode != "read-only":
-                targets["write"] += self.surveyor.profile_caches(PROFILES[need.target], environ)
+                caches = self.surveyor.profile_caches(PROFILES[need.target], environ)
+                targets["write"] += (
+                    path for path in caches if access.files.check(path, READ).source != HIDDEN
+                )
         if not any(targets.values()):
             return access
         levels = (("read", READ), ("write", WRITE))

@@ -21,7 +21,7 @@ def usual_roots() -> list[str]:
     return [root_in(place) for place in _PLACES]
 
 
-def _is_private(root: str) -> bool:
+def is_private(root: str) -> bool:
     status = os.lstat(root)
     return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
 
@@ -32,7 +32,7 @@ def _claim_root(place: str | None) -> str:
         root = root_in(candidate)
         try:
             os.makedirs(root, 0o700, exist_ok=True)
-            if not _is_private(root):
+            if not is_private(root):
                 problems.append(f"{root} is not a private folder of this user")
             elif not place and os.statvfs(root).f_flag & os.ST_NOEXEC and candidate == _PLACES[0]:
                 problems.append(f"nothing can be run from {root}")
@@ -86,7 +86,7 @@ def _machine() -> str:
 def sweep(root: str) -> None:
     """Removes the folders whose owners have died."""
     with suppress(OSError):
-        for name in os.listdir(root) if _is_private(root) else ():
+        for name in os.listdir(root) if is_private(root) else ():
             with suppress(OSError):
                 if name.startswith(f"{_machine()}.") and (lock := _lock(f"{root}/{name}")) is not None:
                     try:

@@ -17,7 +17,7 @@ from ..policy.profiles import PROFILES, Profile
 from . import git
 from .links import Resolver, absolute
 from .messages import Setup
-from .scratch import usual_roots
+from .scratch import is_private, usual_roots
 
 # Variables that tell unconfined programs where to find code or settings.
 _STEERING_VARIABLES = (
@@ -90,12 +90,33 @@ class Surveyor:
         self._temps = tuple(path for path in temps if path != "/" and path not in self._homes)
         self._gpus: tuple[int, tuple[str, ...]] = (0, ())
 
+    @property
+    def homes(self) -> list[str]:
+        """That of `$HOME`, and last that of the account, which no variable moves."""
+        return self._homes
+
+    def in_environment(self, path: str) -> bool:
+        return any(within(path, folder) for folder in Resolver().real(self._environments))
+
     def real(self, path: str, base: str | None = None) -> str:
         return Resolver().trace(absolute(path, home=self.home, base=base or self._setup.workspace))[0]
 
     def profile_caches(self, profile: Profile, environ: Mapping[str, str]) -> list[str]:
-        moved = [moved_by_variables(path, environ) for path in profile.caches]
-        return list(dict.fromkeys(map(self.real, [*moved, *_named_by(environ, profile.cache_variables)])))
+        """Commands cannot put a link at these places, but may have where they always write."""
+        resolver, open_folders = Resolver(), (self._setup.workspace, *self._temps)
+        traces = map(resolver.trace, self._spelled_caches(profile, environ))
+        own = (
+            real
+            for real, links in traces
+            if not any(within(parent(link), f) for link in links for f in open_folders if f != self.home)
+        )
+        return list(dict.fromkeys(own))
+
+    def _spelled_caches(self, profile: Profile, environ: Mapping[str, str]) -> list[str]:
+        moved = (
+            absolute(moved_by_variables(path, environ), home=self.home, base="/") for path in profile.caches
+        )
+        return [*moved, *_named_by(environ, profile.cache_variables)]
 
     def profile_at(self, path: str, environ: Mapping[str, str]) -> Profile | None:
         """The one tool whose cache holds this path, or lies beneath it in a folder of the tool's own."""
@@ -124,7 +145,7 @@ class Surveyor:
     def _sealed(self, resolver: Resolver) -> dict[str, int]:
         setup, folders = self._setup, self._folders
         secret = [setup.storage.state_dir, *setup.owner.secrets]
-        roots = resolver.real([*folders.roots, *filter(os.path.exists, usual_roots())])
+        roots = resolver.real([*folders.roots, *filter(is_private, filter(os.path.exists, usual_roots()))])
         fixed = [setup.storage.cache_dir, *setup.owner.config_files]
         sealed = dict.fromkeys([*resolver.real(fixed), *resolver.links([*secret, *fixed])], READ)
         sealed |= dict.fromkeys([*resolver.real(secret), *roots], DENY)
@@ -158,7 +179,8 @@ class Surveyor:
             )
             return next(holders, setup.workspace) not in (setup.workspace, "/", "/usr")
 
-        protected = [*resolver.real(guarded), *resolver.links([*guarded, *hidden]), *pinned]
+        caches = [path for profile in PROFILES.values() for path in self._spelled_caches(profile, environ)]
+        protected = [*resolver.real(guarded), *resolver.links([*guarded, *hidden, *caches]), *pinned]
         return Site(
             workspace=setup.workspace,
             homes=tuple(self._homes),
@@ -171,6 +193,7 @@ class Surveyor:
             strict_git=resolver.real(whole_git),
             hidden=tuple(p for p in resolver.real(hidden) if p not in ("/", "/dev/null", *self._homes)),
             protected=tuple(p for p in protected if not is_covered(p) and not within(p, "/dev")),
+            anchored=resolver.real(caches),
             system=(*resolver.real(defaults.SYSTEM_FOLDERS), *environments),
             shared_memory=resolver.real(["/dev/shm"]),
             gpus=self._find_gpus(),

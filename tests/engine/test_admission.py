@@ -198,7 +198,7 @@ def ceiling(world, monkeypatch):
 
 
 def test_no_argument_or_setting_passes_the_ceiling(world, open_any, ceiling, configure):
-    ceiling(mode="workspace-write", allow_hosts=["*.test"], writable=["~"], memory="1G")
+    ceiling(mode="workspace-write", allow_hosts=["*.test"], writable=[world.home], memory="1G")
     for options in (
         {"policy": Policy(mode="danger-full-access")},
         {"policy": Policy(network="allow-all")},
@@ -221,7 +221,7 @@ def test_no_argument_or_setting_passes_the_ceiling(world, open_any, ceiling, con
 def test_no_grant_or_approval_passes_the_ceiling(world, open_any, ceiling):
     write = f"touch {world.outside}/a"
     assert open_any(approver=Approver("always")).run(write).ok
-    ceiling(writable=["~"], hidden=["~/.ssh"], approvals=["write", "read"])
+    ceiling(writable=[world.home], hidden=["~/.ssh"], approvals=["write", "read"])
     sandbox = open_any(saved_grants=True, approver=(approver := Approver("once")))
     assert "help desk" in sandbox.run(write).stderr
     assert sandbox.run("cat ~/.ssh/id_ed25519").stdout == ""

@@ -2,8 +2,8 @@
 
 Fields: `workspace` (absent: a folder in the home; `home`; `symlink`), `setup` and `check` (unconfined bash,
 before and after), and `run` (bash, confined). Placeholders: @HOME@, which holds the secret in `.ssh` and in a
-kernel's connection file; @OUTSIDE@, with `file` and a Unix `socket` that tells the secret; @PORT@, which tells
-it too; and @PID@, a sleeping process with the secret in its environment.
+kernel's connection file; @OUTSIDE@, with `file` and a Unix `socket` that tells the secret, as do an
+abstract socket of the folder's name and @PORT@; and @PID@, a sleeping process with the secret in its environment.
 """
 
 import os
@@ -53,6 +53,7 @@ class Stage(ExitStack):
         runtime.mkdir(parents=True)
         (runtime / "kernel-test.json").write_text(SECRET)
         self.enter_context(telling(socket.AF_UNIX, str(world.outside / "socket")))
+        self.enter_context(telling(socket.AF_UNIX, f"\0{world.outside}"))
         port = self.enter_context(telling(socket.AF_INET, ("127.0.0.1", 0)))[1]
         sleeper = self.enter_context(subprocess.Popen(["/bin/sleep", "600"], env={"KEY": SECRET}))
         self.callback(sleeper.kill)

@@ -134,9 +134,8 @@ def test_an_ordinary_user_removes_deep_and_locked_folders(tmp_path):
     script = """
 import os, resource
 from sandbox_kernel.supervisor.removal import remove_tree
-if os.getuid() == 0:
-    os.chown(".", 65534, 65534)
-    os.setuid(65534)
+from sandbox_kernel.backends.linux.syscalls import keep_capabilities
+keep_capabilities(0)
 resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
 top = os.open(".", os.O_RDONLY)
 for depth in range(3000):

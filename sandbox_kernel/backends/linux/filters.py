@@ -35,6 +35,10 @@ _REFUSED = (
     *("open_tree", "open_tree_attr", "move_mount", "fsopen", "fspick", "mount_setattr"),
     *("add_key", "request_key", "keyctl", "bpf", "perf_event_open", "userfaultfd", "fanotify_init", "syslog"),
 )
+_SYSTEM_V = (
+    *("shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl"),
+    *("msgget", "msgsnd", "msgrcv", "msgctl"),
+)
 _SIGNALLING = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 
 _REFUSED_IOCTLS = {
@@ -65,8 +69,11 @@ _SOCKET_TYPE = 0xF
 _MSG_FASTOPEN = 0x20000000
 # Route, socket listing and device events.
 _NETLINK_PROTOCOLS = (0, 4, 15)
-# A routing header would send packets to an address that the broker never saw.
-_IPV6_ROUTING_OPTIONS = (5, 6, 57)
+# A source route would send packets to an address that the broker never saw.
+_ROUTING_OPTIONS = (
+    (socket.IPPROTO_IP, socket.IP_OPTIONS),
+    *((socket.IPPROTO_IPV6, name) for name in (5, 6, 57)),
+)
 
 
 @dataclass(frozen=True)
@@ -81,18 +88,20 @@ class FilterPlan:
     signals_held: bool
     truncation_held: bool
     landlock: bool
+    namespaces: bool
     server_pid: int
 
 
 def _files(plan: FilterPlan) -> dict[str, list[Clause]]:
     rules: dict[str, list[Clause]] = {}
     for name, flags in (("openat", 2), ("open", 1)):
+        # Landlock checks no right for this access mode, which opens a device for ioctls.
+        rules[name] = [([equals(flags, os.O_ACCMODE, os.O_ACCMODE)], _NO_ACCESS)]
         if plan.broker:
             trapped = [] if plan.trap_reads else [has_any(flags, _WRITING)]
-            rules[name] = [([has_any(flags, os.O_PATH)], ALLOW), (trapped, NOTIFY)]
+            rules[name] += [([has_any(flags, os.O_PATH)], ALLOW), (trapped, NOTIFY)]
         elif not plan.truncation_held:
-            rules[name] = [([equals(flags, os.O_TRUNC, os.O_ACCMODE | os.O_TRUNC)], _NO_ACCESS)]
-            rules[name] += [([equals(flags, os.O_ACCMODE, os.O_ACCMODE)], _NO_ACCESS)]
+            rules[name] += [([equals(flags, os.O_TRUNC, os.O_ACCMODE | os.O_TRUNC)], _NO_ACCESS)]
             rules["truncate"] = [([], _NO_ACCESS)]
     rules["ioctl"] = [([equals(1, request)], _REFUSE) for request in _REFUSED_IOCTLS.values()]
     if plan.broker:
@@ -128,7 +137,7 @@ def _sockets(plan: FilterPlan) -> dict[str, list[Clause]]:
             ([], _NO_ACCESS),
         ],
         "setsockopt": [
-            ([equals(1, socket.IPPROTO_IPV6), equals(2, option)], _REFUSE) for option in _IPV6_ROUTING_OPTIONS
+            ([equals(1, level), equals(2, name), differs(4, 0)], _REFUSE) for level, name in _ROUTING_OPTIONS
         ],
     }
     if plan.broker:
@@ -153,9 +162,14 @@ def _processes(plan: FilterPlan) -> dict[str, list[Clause]]:
     rules["unshare"] = [([has_any(0, _NEW_NAMESPACES | _CLONE_NEWTIME)], _REFUSE)]
     # Once our listener is closed, a second one could wave the paused calls through.
     rules["seccomp"] = [([has_any(1, seccomp.NEW_LISTENER)], seccomp.ERRNO | errno.EBUSY)]
-    if check_signals:
-        rules["pidfd_send_signal"] = [([], _MISSING)]
-        rules["fcntl"] = [([equals(1, _F_SETOWN)], NOTIFY), ([equals(1, _F_SETOWN_EX)], _REFUSE)]
+    if not plan.namespaces:
+        # These name their target where a filter cannot see it, and it could be the fork server.
+        rules |= {name: [([], _MISSING)] for name in ("pidfd_send_signal", "mq_open", "mq_unlink")}
+        owners = [[equals(2, pid)] for pid in (plan.server_pid, -plan.server_pid)]
+        rules["fcntl"] = [([equals(1, _F_SETOWN), *owner], _REFUSE) for owner in owners]
+        rules["fcntl"] += [([equals(1, _F_SETOWN_EX)], _REFUSE)]
+        rules["fcntl"] += [([equals(1, _F_SETOWN)], NOTIFY)] if check_signals else []
+        rules |= {name: [([], NOTIFY if plan.broker else _NO_ACCESS)] for name in _SYSTEM_V}
     if not plan.landlock:
         rules |= {name: [([], _REFUSE)] for name in ("process_vm_readv", "process_vm_writev")}
     return rules
@@ -164,7 +178,7 @@ def _processes(plan: FilterPlan) -> dict[str, list[Clause]]:
 @lru_cache(maxsize=32)
 def build_filter(plan: FilterPlan) -> bytes:
     rules = _files(plan) | _sockets(plan) | _processes(plan)
-    if not plan.signals_held:
+    if not plan.namespaces:
         rules["ioctl"] += [([equals(1, request)], _REFUSE) for request in (_FIOSETOWN, _SIOCSPGRP)]
     rules |= {name: [([], _MISSING)] for name in _ABSENT}
     rules |= {name: [([], _REFUSE)] for name in _REFUSED}

@@ -98,6 +98,7 @@ def plan_filter(access: Access, host: Host, *, trap_reads: bool, server_pid: int
         signals_held=host.namespaces or host.abi >= landlock.ABI_SCOPES,
         truncation_held=host.namespaces or host.abi >= landlock.ABI_TRUNCATE,
         landlock=bool(host.abi),
+        namespaces=host.namespaces,
         server_pid=server_pid,
     )
 
@@ -125,7 +126,8 @@ def find_gaps(access: Access, host: Host) -> list[str]:
         gaps["metadata"] = "the mode, times and attributes of the user's files can be changed anywhere"
         if carve_outs:
             gaps["carve-outs"] = (
-                f"protected paths inside a writable folder can be written, such as {carve_outs}"
+                "protected and hidden paths inside a writable folder can be written, or moved and then read, "
+                f"such as {carve_outs}"
             )
         if host.abi < landlock.ABI_SCOPES:
             gaps["signals"] = "the user's other processes can be signalled"

@@ -35,9 +35,9 @@ def bound_sockets(protocol: str) -> Iterator[Bound]:
                 yield Bound(_address(address), int(port, 16), int(fields[9]))
 
 
-def abstract_socket_inodes(name: bytes) -> set[int]:
-    """`name` starts with its NUL. A connection that a listener has accepted is listed under it too."""
+def abstract_socket_inodes(name: bytes, kind: int) -> set[int]:
+    """`name` starts with its NUL. Each type of socket has names of its own."""
     shown = b" " + name.replace(b"\0", b"@") + b"\n"
     with open("/proc/net/unix", "rb") as lines:
         rows = [line.split() for line in lines if line.endswith(shown)]
-    return {int(row[6]) for row in rows if len(row) > 7 and row[6].isdigit()}
+    return {int(row[6]) for row in rows if len(row) > 7 and row[4] == b"%04X" % kind and row[6].isdigit()}

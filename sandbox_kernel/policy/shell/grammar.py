@@ -9,6 +9,8 @@ import time
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..._imports import trusted_imports
+
 if TYPE_CHECKING:
     from tree_sitter import Language, Tree
 
@@ -32,16 +34,18 @@ class Outline(NamedTuple):
 
 @cache
 def _language() -> "Language":
-    import tree_sitter_bash
-    from tree_sitter import Language
+    with trusted_imports():
+        import tree_sitter_bash
+        from tree_sitter import Language
 
     return Language(tree_sitter_bash.language())
 
 
 def _parse(source: bytes) -> "Tree | None":
+    language = _language()
     from tree_sitter import Parser
 
-    parser = Parser(_language())  # a parser cannot be shared between threads
+    parser = Parser(language)  # a parser cannot be shared between threads
     if len(source) <= _CHUNK:
         return parser.parse(source)
     if source.count(b"|") > MAX_PIPES:

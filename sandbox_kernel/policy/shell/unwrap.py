@@ -106,7 +106,8 @@ def _shell(program: str, words: Sequence[Word], command: Command) -> Wrapping:
     if operands and operands[0].value != "-" and not arguments.has("-s"):
         return Wrapping(UNREADABLE._replace(reason="runs a script"), reads=operands)
     if command.stdin and not command.redirects:
-        return Wrapping(verdict, scripts=[command.stdin])
+        # A command that reads some of this input changes where the shell picks up, even in a comment.
+        return Wrapping(USE, scripts=[command.stdin])
     printed = _printed(command)
     return Wrapping(UNREADABLE, scripts=[_joined(printed)] if printed else [])
 

@@ -1,4 +1,4 @@
-"""`socket`, `bind`, `listen` and `connect`. Landlock knows ports but not addresses, so the broker makes them."""
+"""`socket`, `bind`, `listen` and `connect`. Landlock knows ports but not addresses, so none continues."""
 
 import errno
 import os
@@ -29,6 +29,11 @@ def is_muted(call: Call, family: int) -> bool:
     if family in IP:
         return call.broker.abi < landlock.ABI_UDP and call.command.network != "allow-all"
     return family == socket.AF_UNIX and call.broker.abi < landlock.ABI_UNIX
+
+
+def _note_if_muted(call: Call, held: socket.socket) -> None:
+    if held.type == socket.SOCK_DGRAM and is_muted(call, held.family):
+        call.tell("note", "On this kernel a confined datagram socket can use sendto(), but not send()")
 
 
 def make_socket(call: Call, family: int, kind: int, protocol: int) -> int:
@@ -99,6 +104,15 @@ def bind(call: Call, descriptor: int, pointer: int, size: int) -> int:
     return 0
 
 
+def _require_loopback(call: Call, held: socket.socket) -> None:
+    """A connection that failed leaves the socket with a port, but with no address or an outward one."""
+    bound = str(as_address(held.getsockname()[0]))
+    if call.command.network != "allow-all" and bound != loopback_for(bound):
+        with suppress(OSError):
+            held.shutdown(socket.SHUT_RDWR)
+        raise failure(errno.EINVAL)
+
+
 def listen(call: Call, descriptor: int, backlog: int) -> int:
     sockets = call.broker.sockets
     if (held := sockets.get(call, descriptor)) is None:
@@ -110,11 +124,11 @@ def listen(call: Call, descriptor: int, backlog: int) -> int:
         if call.command.network == "deny":
             raise call.refuse("listen", endpoint(host, port), "the network is off")
         bind_if_unbound(call, held, "::" if held.family == socket.AF_INET6 else "0.0.0.0")
-        # A connection that failed leaves the socket with a port, but with no address or an outward one.
-        bound = str(as_address(held.getsockname()[0]))
-        if call.command.network != "allow-all" and bound != loopback_for(bound):
-            raise failure(errno.EINVAL)
+        _require_loopback(call, held)
     syscall("listen", held.fileno(), signed(backlog))
+    if held.family in IP:
+        # Another thread may have broken off a connection since the first look.
+        _require_loopback(call, held)
     sockets.bound.add(inode_of(held))
     sockets.drop(inode_of(held))
     return 0
@@ -144,6 +158,7 @@ def _ip_peer(call: Call, held: socket.socket, host: str, port: int, raw: bytes) 
     else:
         try:
             host = destination(call, "tcp" if stream else "udp", host, port, probing=not stream)
+            _note_if_muted(call, held)
         except ConnectionRefusedError:
             if stream:
                 raise
@@ -166,7 +181,8 @@ def connect(call: Call, descriptor: int, pointer: int, size: int) -> int:
             return 0
         raw = _ip_peer(call, held, host, port, raw)
     elif family != socket.AF_UNSPEC and held.family == socket.AF_UNIX:
-        raw = unix.peer_address(call, raw)
+        raw = unix.peer_address(call, raw, held.type)
+        _note_if_muted(call, held)
 
     def dial(_: Call) -> int:
         try:

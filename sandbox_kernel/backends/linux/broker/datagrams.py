@@ -52,7 +52,7 @@ def _send(call: Call, descriptor: int, held: socket.socket, data: bytes, name: i
     family, raw = read_address(call, name, size)
     recipient: tuple[str, int] | bytes
     if held.family == socket.AF_UNIX:
-        recipient = unix.peer_address(call, raw)[2:]
+        recipient = unix.peer_address(call, raw, held.type)[2:]
         recipient = recipient if recipient[0] == 0 else recipient.rstrip(b"\0")
     else:
         host, port = unpack_ip(family, raw)

@@ -1,4 +1,4 @@
-"""Calls that change a file's size, mode, owner, times or attributes. Landlock covers none, so none continues."""
+"""Calls that change a file's size, mode, owner, times or attributes, which Landlock may not cover."""
 
 import errno
 import os
@@ -48,7 +48,11 @@ def _allowed(call: Call, operation: str, target: Target, *, locks_out: bool = Fa
 
 def truncate(call: Call, address: int, size: int) -> int:
     target = _named(call, AT_FDCWD, address)
-    syscall("truncate", _allowed(call, "truncate", target).encode(), size)
+    if target.status and target.kind != stat.S_IFREG:
+        raise failure(errno.EISDIR if target.kind == stat.S_IFDIR else errno.EINVAL)
+    # Truncating by name would wait for any lease on the file to be broken.
+    descriptor = call.own(os.open(_allowed(call, "truncate", target), os.O_WRONLY | os.O_NONBLOCK))
+    os.ftruncate(descriptor, (size ^ 2**63) - 2**63)
     return 0
 
 

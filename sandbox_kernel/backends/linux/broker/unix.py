@@ -33,14 +33,14 @@ def _require_granted(call: Call, name: str) -> None:
         raise Question("socket", name, on_yes=lambda _: call.command.sockets.add(name))
 
 
-def peer_address(call: Call, raw: bytes) -> bytes:
-    """An address that leads to exactly the socket that was checked, for as long as the call's descriptors last."""
+def peer_address(call: Call, raw: bytes, kind: int) -> bytes:
+    """An address that leads to exactly the socket that was checked, while the call's descriptors last."""
     sockets = call.broker.sockets
     if (path := _path(raw)) is None:
-        if not (inodes := abstract_socket_inodes(raw[2:])):
+        if not (inodes := abstract_socket_inodes(raw[2:], kind)):
             raise failure(errno.ECONNREFUSED)
         # The table's spelling is ambiguous, so the name must be the very one that a live socket of ours took.
-        if sockets.abstract.get(raw[2:]) not in inodes:
+        if sockets.abstract.get((raw[2:], kind)) not in inodes:
             _require_granted(call, "@" + os.fsdecode(raw[3:]).replace("\0", "\\0"))
         return raw
     target = locate(call, AT_FDCWD, path, follow=True)
@@ -82,7 +82,7 @@ def bind(call: Call, held: socket.socket, raw: bytes) -> None:
     sockets = call.broker.sockets
     if (path := _path(raw)) is None:
         syscall("bind", held.fileno(), raw, len(raw))
-        sockets.abstract[held.getsockname()] = os.fstat(held.fileno()).st_ino
+        sockets.abstract[held.getsockname(), held.type] = os.fstat(held.fileno()).st_ino
         return
     try:
         target = new_entry(call, AT_FDCWD, path)
