@@ -153,7 +153,7 @@ def test_tab_completes_commands_settings_ids_and_paths(kernel):
     (kernel.world.workspace / "completed.txt").touch()
     id = start_job(kernel, "sleep 600")
     for line, expected in {
-        "%sandbox re": {"%sandbox revoke", "%sandbox requests"},
+        "%sandbox re": {"%sandbox revoke", "%sandbox requests", "%sandbox restore"},
         "%sandbox set mode=read-only net": {"%sandbox set mode=read-only network="},
         "%sandbox set mode=read-o": {"%sandbox set mode=read-only"},
         "%%sandbox preset=": {"%%sandbox preset=strict", "%%sandbox preset=standard"},
