@@ -11,7 +11,7 @@ from ..api.job import Job, to_result
 from ..api.process import Process
 from ..api.sandbox import Sandbox
 from ..policy import advice
-from ..policy.results import Result
+from ..policy.results import Result, Violation
 from ..supervisor import messages as m
 from . import wording
 from .calls import Call, Reply, read_wish
@@ -49,16 +49,21 @@ async def start(call: Call, command: str | list[str], *, wait: bool, **options: 
     return job
 
 
+def blocked(violations: Sequence[Violation]) -> Reply:
+    lines = [
+        f"{advice.verb(violation.operation)} {violation.target[:300]}: {violation.reason[:300]}"
+        for violation in violations
+        if violation.operation != "ask"
+    ]
+    return {"blocked": lines[:_VIOLATIONS]} if lines else {}
+
+
 def verdict(result: Result, ending: m.Ending) -> Reply:
     """How a command ended, with the sandbox's own remarks reworded for a model."""
     reply: Reply = {"outcome": result.outcome, "exit_code": result.exit_code}
     remarks = ending.notes.replace("[sandbox] ", "").splitlines()
     notes = " ".join(line.partition(" To allow it: ")[0] for line in remarks)[:1000]
-    if result.violations:
-        reply["blocked"] = [
-            f"{'ask for' if v.operation == 'ask' else advice.verb(v.operation)} {v.target[:300]}"
-            for v in result.violations[:_VIOLATIONS]
-        ]
+    reply |= blocked(result.violations)
     if notes:
         reply["error" if result.outcome in ("denied", "runner-failure") else "note"] = notes
     if result.outcome == "denied":
@@ -81,7 +86,7 @@ async def snapshot(call: Call, job: Job) -> tuple[Result, m.Ending]:
 
 def _report(job: Job, result: Result, ending: m.Ending) -> Reply:
     reply: Reply = {"process_id": job.id}
-    reply |= verdict(result, ending) if result.outcome else {"status": "running"}
+    reply |= verdict(result, ending) if result.outcome else {"status": "running"} | blocked(job.violations)
     stderr = result.stderr_bytes.removesuffix(ending.notes.encode(errors="backslashreplace"))
     for name, data, room in (
         ("stdout", result.stdout_bytes, wording.PAGE),

@@ -15,7 +15,9 @@ from .calls import Call, Reply, read_wish
 from .definitions import Pause
 
 _ROWS, _COLUMNS = 24, 80
-_KEPT = 2**17
+# More than one read brings, so that all output is searched before any is dropped.
+_KEPT = 2**19
+_REDRAWN = 2**16
 _KEPT_SHELLS = 20
 # Output that has paused this long is taken to be complete.
 _QUIET_SECONDS = 0.15
@@ -30,6 +32,7 @@ class Shell:
         self.job, self.finished = job, False
         self._offset, self._skipped = 0, False
         self._unread = self._recent = b""
+        self._latest_size = self._violations_told = 0
         self._reading: Future[Response] | None = None
 
     async def fetch(self, call: Call, timeout: float) -> bool:
@@ -44,7 +47,8 @@ class Shell:
             chunk, data = ({"offset": 0, "finished": True}, b"") if reading.exception() else reading.result()
             self._offset, self.finished = chunk["offset"] + len(data), bool(chunk["finished"])
             self._skipped |= len(self._unread) + len(data) > _KEPT
-            self._unread, self._recent = (self._unread + data)[-_KEPT:], (self._recent + data)[-_KEPT:]
+            self._unread, self._latest_size = (self._unread + data)[-_KEPT:], len(data)
+            self._recent = (self._recent + data)[-_REDRAWN:]
         return True
 
     async def gather(self, call: Call, timeout: float) -> None:
@@ -54,8 +58,13 @@ class Shell:
         while await self.fetch(call, patience) and time.monotonic() < deadline:
             patience = _QUIET_SECONDS
 
-    def shows(self, text: str) -> bool:
-        return text in wording.plain(self._unread)
+    async def expect(self, call: Call, text: str, timeout: float) -> bool:
+        deadline, searched = time.monotonic() + timeout, self._unread
+        while text not in wording.plain(searched):
+            if (left := deadline - time.monotonic()) <= 0 or not await self.fetch(call, left):
+                return False
+            searched = self._unread[-(self._latest_size + wording.PAGE + 4 * len(text)) :]
+        return True
 
     def screen(self) -> str:
         pyte = trusted_import("pyte")
@@ -76,6 +85,9 @@ class Shell:
             reply |= {"truncated": True, "next": "read_process_output has the rest, under the same id."}
         if job.ended.is_set() and job.result and job.ending:
             reply |= commands.verdict(job.result, job.ending)
+        elif new := job.violations[self._violations_told :]:
+            self._violations_told += len(new)
+            reply |= commands.blocked(new)
         return reply
 
 
@@ -148,10 +160,8 @@ async def shell_expect(call: Call, shell_id: str, text: str, timeout: Pause = 30
         text: The exact text to wait for. What you typed is echoed, and counts too.
         timeout: The most seconds to wait.
     """
-    shell, deadline = _shell(call, shell_id), time.monotonic() + timeout
-    while not (matched := shell.shows(text)):
-        if (left := deadline - time.monotonic()) <= 0 or not await shell.fetch(call, left):
-            break
+    shell = _shell(call, shell_id)
+    matched = await shell.expect(call, text, timeout)
     reply = shell.take() | {"matched": matched}
     if not (matched or shell.finished):
         reply.setdefault("next", "Wait again, answer what it asks, or send INT with shell_signal.")

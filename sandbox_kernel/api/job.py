@@ -10,7 +10,7 @@ from typing import TypeVar
 import msgspec
 
 from ..policy.errors import SandboxError
-from ..policy.results import REFUSED_EXIT_CODE, Result
+from ..policy.results import REFUSED_EXIT_CODE, Result, Violation
 from ..supervisor import messages as m
 from .client import Client, Response, SupervisorLostError
 from .mailbox import Mailbox, call_safely, log
@@ -103,6 +103,7 @@ class Job:
         self.pid: int | None = None
         self.ending: m.Ending | None = None
         self.result: Result | None = None
+        self.violations: list[Violation] = []
         self.error: BaseException | None = None
         self.ended = threading.Event()
         self.on_input: Callable[[bool], object] | None = None
@@ -128,6 +129,8 @@ class Job:
     def receive(self, event: m.Event, data: bytes) -> None:
         if isinstance(event, m.Started):
             self.pid = event.pid
+        elif isinstance(event, m.Violated):
+            self.violations.append(event.violation)
         elif isinstance(event, m.Returned | m.Ended):
             self.result, self.ending = to_result(event.ending, data), event.ending
             if isinstance(event, m.Ended):

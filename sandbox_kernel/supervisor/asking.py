@@ -1,16 +1,15 @@
 """Puts an agent's wish for more access to the approver. The wish itself grants nothing."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..backends.base import Access
 from ..policy.advice import describe
-from ..policy.decide import Decision
 from ..policy.errors import PolicyError, SandboxDeniedError, one_of
 from ..policy.grants import Need
 from ..policy.paths import within
-from ..policy.shell import classify
 from . import messages as m
-from .admission import Admission
+from .admission import admit
 from .allowing import needs_for, verdict_on
 from .mediator import Mediator
 
@@ -54,11 +53,9 @@ async def refusal_of(box: "Box", mediator: Mediator, wish: m.Wish) -> str:
 
 async def ask_outside_command(box: "Box", call: m.FileCall, access: Access) -> Access:
     assert call.wish
-    workspace = box.rulebook.setup.workspace
-    admission = Admission(
-        call.text, [], workspace, classify(":"), frozenset(), [], access, Decision("run", ""), ""
-    )
-    mediator = Mediator(box, call.call, m.Command(command=call.text, env={}, cell=call.cell), admission)
+    nothing = m.Command(command=":", env={}, cell=call.cell)
+    admission = replace(admit(nothing, box.rulebook, box.grants), text=call.text, access=access)
+    mediator = Mediator(box, call.call, nothing, admission)
     if refusal := await refusal_of(box, mediator, call.wish):
         raise SandboxDeniedError(refusal, operation="ask", target=call.wish.needs[0].target)
     return mediator.access

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from ...backends.linux.syscalls import failure, without_capabilities
-from ...policy.paths import join, parent, within
+from ...policy.paths import READ, join, parent, within
 from ..removal import remove_tree
 from . import actions as a
 from . import text
@@ -66,7 +66,9 @@ def _replace(fence: Fence, path: str, fill: Callable[[int], object], mode: int =
             require_regular(os.fstat(pinned))
             if not os.access(handle(pinned), os.W_OK):
                 raise failure(errno.EACCES)
-        exposed = _has_own_rules(fence, path) and fence.may_write(parent(path))
+        # Under its spare name, the draft would be more open to commands than the file is.
+        is_secret = not fence.rules.base.check(path, READ).allowed
+        exposed = _has_own_rules(fence, path) and (is_secret or fence.may_write(parent(path)))
         mode = mode & ~fence.umask if pinned is None else 0o600
         draft = stack.enter_context(_draft(folder, spare, mode, unnamed=exposed))
         fill(draft)
@@ -82,16 +84,13 @@ def _replace(fence: Fence, path: str, fill: Callable[[int], object], mode: int =
 
 def _link_in(draft: int, folder: int, name: str, spare: str) -> None:
     """Unlike a rename, a link can take a descriptor, which no command can swap. But it cannot replace."""
-    with suppress(FileNotFoundError):
-        # The old file stays until it is known that this file system has links.
-        os.lstat(name, dir_fd=folder)
+    if os.fstat(draft).st_nlink:
+        # A file system with no unnamed files may have no links either. Learn that while the old file stands.
         os.link(handle(draft), f"{spare}~", dst_dir_fd=folder)
-        try:
-            os.unlink(name, dir_fd=folder)
-            return os.link(handle(draft), name, dst_dir_fd=folder)
-        finally:
-            os.unlink(f"{spare}~", dir_fd=folder)
-    return os.link(handle(draft), name, dst_dir_fd=folder)
+        os.unlink(f"{spare}~", dir_fd=folder)
+    with suppress(FileNotFoundError):
+        os.unlink(name, dir_fd=folder)
+    os.link(handle(draft), name, dst_dir_fd=folder)
 
 
 def _write_all(descriptor: int, data: bytes) -> None:

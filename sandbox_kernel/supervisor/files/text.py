@@ -42,8 +42,8 @@ def _plain(text: str) -> str:
 def _occurrences(plain: str, old: str, replace_all: bool) -> list[int]:
     if (first := plain.find(old)) < 0:
         close = "".join(old.split()) in re.sub(r"\s+", "", plain)
-        hint = "It is there with other spaces or indentation" if close else "Read the file again"
-        raise ValueError(f"The old text is not in it. {hint}, and copy the text exactly.")
+        hint = ", though it is with other spaces or indentation" if close else ""
+        raise ValueError(f"The old text is not in it{hint}. Read the file, and copy the text exactly.")
     if not replace_all and (second := plain.find(old, first + 1)) >= 0:
         lines = " and ".join(str(plain.count("\n", 0, at) + 1) for at in (first, second))
         raise ValueError(
