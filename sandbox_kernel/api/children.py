@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 
@@ -15,7 +16,7 @@ from .handle import Handle
 def _setup_under(parent: Handle, policy: Policy, limits: Limits) -> Setup:
     setup = parent.setup
     most, own = limit_values(setup.limits), limit_values(limits)
-    lowest = {name: min(value, most.get(name, value)) for name, value in own.items()}
+    lowest: dict[str, Any] = {name: min(value, most.get(name, value)) for name, value in own.items()}
     return msgspec.structs.replace(
         setup,
         parent=parent.id,

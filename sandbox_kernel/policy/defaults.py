@@ -59,7 +59,7 @@ _HARMLESS_WRITE = re.compile(
     r"|/(\.[\w-]*history[\w.-]*|\.lesshst\w*|\.wget-hsts|\.viminfo[\w.]*|history\.sqlite[\w-]*)$"
     r"|/(\.cache/|var/cache/|\.)fontconfig(/|$)|/fonts(/.*)?/\.uuid[\w.-]*$"
     r"|/(\.cache/|\.config/|\.)matplotlib(/|$)"
-    r"|/\.cache/(mesa_shader_cache\w*|jedi|parso|dconf)(/|$)"
+    r"|/\.cache/huggingface/\.[\w.-]+$|/\.cache/(mesa_shader_cache\w*|jedi|parso|dconf)(/|$)"
     r"|/\.conda(/environments\.txt)?$|/\.(config/(procps|go/telemetry)|local/state/lesshst\w*)(/|$)"
 )
 

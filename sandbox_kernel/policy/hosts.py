@@ -13,6 +13,10 @@ _NAME = re.compile(r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62}")
 # The resolver reads `2130706433` and `0x7f.1` as addresses, so they must not pass for names.
 _NUMERIC_END = re.compile(r"(?:^|\.)(?:\d+|0x[0-9a-f]*)$")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+# Set aside for examples and benchmarks. Transparent proxies hand these out in place of public addresses.
+_STAND_INS = tuple(
+    map(ipaddress.ip_network, ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "198.18.0.0/15"))
+)
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -45,7 +49,7 @@ def is_loopback(host: str) -> bool:
 def is_public(address: Address) -> bool:
     if address.version == 6 and address in _NAT64:
         address = ipaddress.IPv4Address(int(address) & 0xFFFFFFFF)
-    return address.is_global and not address.is_multicast
+    return (address.is_global and not address.is_multicast) or any(address in net for net in _STAND_INS)
 
 
 def endpoint(host: str, port: int | None) -> str:

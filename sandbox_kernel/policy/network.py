@@ -36,11 +36,16 @@ class NetworkRules:
         allowed = self.mode == "allow-all" or covers(self.allowed, host, port)
         return Verdict("allow" if allowed else "ask", "network")
 
-    def may_resolve_to(self, host: str, port: int, resolved: str) -> bool:
-        """An allowed name leads to a private address only if that address or the exact name was allowed."""
+    def may_resolve_to(self, host: str, port: int, resolved: str, *, own: bool = False) -> bool:
+        """An allowed name leads to a private address only if that address or the exact name was allowed.
+
+        `own` if the address is this machine's, which makes it as private as the loopback.
+        """
         address = as_address(resolved)
         if address is None:
             return False
+        if is_public(address) and own:
+            return self.may_resolve_to(host, port, "127.0.0.1")
         if is_public(address) or self.check(str(address), port).allowed:
             return True
         return all(

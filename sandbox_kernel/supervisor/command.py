@@ -155,8 +155,8 @@ class Run:
         if self._confined:
             cache, given = self._cache(), command.env
             if admission.installs_for_others and all(kind.endswith(" install") for kind in admission.kinds):
-                # Or `python -m pip` would run a pip.py from the workspace, with the installer's access.
-                given = given | {"PYTHONSAFEPATH": "1"}
+                # Or `python -m pip` would run a pip.py from the workspace, and conda would ask for its notices.
+                given = given | {"PYTHONSAFEPATH": "1", "XDG_CACHE_HOME": cache}
             if command.preview:
                 mirror = self._box.snapshots.mirror(command.preview)
                 cache, given = mirror.cache, mirror.variables(given)

@@ -17,6 +17,7 @@ _QUIET = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "npm_config_update_notifier": "false",
     "npm_config_audit": "false",
+    "HF_HUB_DISABLE_UPDATE_CHECK": "1",
 }
 _LOADS_CODE = re.compile(r"(\w+_|PYTHON|CLASS)?PATH|LD_PRELOAD|LD_AUDIT|(BASH_)?ENV|ZDOTDIR|PERL5LIB|RUBYLIB")
 
@@ -56,6 +57,8 @@ def confined_env(
         login = rulebook.surveyor.real(env.get(name) or moved_by_variables(usual, env))
         if not files.check(login, READ).allowed and os.path.exists(login):
             env[name] = f"{temp}/logged-out-{os.path.basename(usual)}"
+    # Conda's list of environments is in the home, and it warns at length if it cannot add to it.
+    env.setdefault("CONDA_REGISTER_ENVS", "false")
     if os.geteuid() == 0:
         # Root has no capabilities here, so it could not read what it had given to an archive's owners.
         env.setdefault("TAR_OPTIONS", "--no-same-owner")
@@ -72,5 +75,5 @@ def is_writable(path: str | None, access: Access) -> bool:
 
 
 def is_exposed(path: str, access: Access) -> bool:
-    """Whether commands can write it. With full access they can write anything, and nothing is left to keep."""
+    """Whether commands can write it. With full access they can write anything, so nothing counts."""
     return is_writable(path, access) and not access.files.check("/", WRITE).allowed

@@ -67,8 +67,8 @@ async def _supervise(stream: socket.socket, owner: int) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         loop.add_signal_handler(number, listening.cancel)
     # The stream alone would not tell of the owner's death if a forked child of it still held its end.
-    with suppress(OSError, AttributeError):
-        handle = os.pidfd_open(owner)
+    with suppress(OSError):
+        handle = syscalls.syscall("pidfd_open", owner)
         loop.add_reader(handle, lambda: (loop.remove_reader(handle), listening.cancel()))
     await asyncio.wait([listening])
     error = None if listening.cancelled() else listening.exception()

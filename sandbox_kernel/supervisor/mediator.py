@@ -268,8 +268,9 @@ class Mediator:
             return ["127.0.0.1", "::1"] if host == "localhost" else [host]
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(str(as_address(str(entry[4][0]))) for entry in found))
+        network = self.access.network
         allowed = [
-            address for address in addresses if self.access.network.may_resolve_to(host, port, address)
+            found for found in addresses if network.may_resolve_to(host, port, found, own=is_local(found))
         ]
         target = endpoint(host, port)
         if not allowed:

@@ -57,13 +57,13 @@ class Box:
             self._log = AuditLog(storage.state_dir, limit=storage.audit_limit, syslog=storage.audit_syslog)
             self._folders = self._make_folders()
             self._git_folders = () if setup.temporary else git.writable_folders(setup.workspace)
-            self.rulebook = Rulebook(setup, self._folders, self._git_folders)
+            self.rulebook: Rulebook = Rulebook(setup, self._folders, self._git_folders)
             if parent := find(setup.parent or ""):
                 parent.rulebook.access({}, setup.narrowings[-1], parent.grants.unbound())
         except BaseException:
             self._remove_scratches()
             raise
-        self.grants = Grants(setup, lambda: box.grants if (box := find(setup.parent or "")) else None)
+        self.grants: Grants = Grants(setup, lambda: box.grants if (box := find(setup.parent or "")) else None)
         self._environment: str | None = None
         self.approvals = Approvals(self.emit)
         self.jupyter_ports = JupyterPorts(setup.owner)

@@ -12,8 +12,8 @@ import pytest
 
 from sandbox_kernel import PolicyError
 from sandbox_kernel.backends.linux import procfs
-from sandbox_kernel.drivers import local
 from sandbox_kernel.supervisor.sandbox import KEPT_RECORDS
+from support.hosts import use_host
 from support.tools import eventually, is_alive
 
 # Five sleepers: two plain children, an orphan, an orphan with a session of its own, and the shell.
@@ -172,11 +172,7 @@ def test_other_signals_reach_the_whole_tree(open_sandbox):
 
 
 def test_kill_without_pidfds(open_sandbox, monkeypatch):
-    real = local.supervisor_argv
-    boot = (
-        "import os, runpy, sys; del os.pidfd_open, sys.argv[0]; runpy.run_path(sys.argv[0], {}, '__main__')"
-    )
-    monkeypatch.setattr(local, "supervisor_argv", lambda fd: [*real(fd)[:3], "-c", boot, *real(fd)[3:]])
+    use_host(monkeypatch, "landlock", no_pidfds=True)
     sandbox = open_sandbox()
     for number in (signal.SIGTERM, signal.SIGKILL):
         pids = sleepers(process := sandbox.spawn(SCATTERED))
@@ -187,13 +183,13 @@ def test_kill_without_pidfds(open_sandbox, monkeypatch):
 
 @pytest.mark.parametrize("pidfds", [True, False])
 def test_a_stranger_with_a_commands_pid_is_not_signalled(open_any, monkeypatch, pidfds):
-    def refuse(pid):
+    def refuse(*arguments):
         raise OSError(errno.ENOSYS, "not here")
 
     process = open_any().spawn(["sleep", "600"])
     marker = procfs.marker_of(process.pid)
     if not pidfds:
-        monkeypatch.setattr(os, "pidfd_open", refuse)
+        monkeypatch.setattr(procfs, "syscall", refuse)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
         procfs.signal_marked(stranger.pid, marker, signal.SIGKILL)
     procfs.signal_marked(process.pid, marker, signal.SIGKILL)

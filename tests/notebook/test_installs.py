@@ -22,7 +22,7 @@ def installs_with_one_prompt(kernel, options=""):
     ok(kernel, LOAD)
     assert kernel.run("import madeup").error
     cell = ok(kernel, f"%pip install -q {options} madeup", answers=["once"])
-    assert "[sandbox]" not in cell.text
+    assert "Blocked" not in cell.text
     assert len(cell.prompts) == 1
     return ok(kernel, "import madeup; print(madeup.__file__)").stdout
 

@@ -31,6 +31,8 @@ if abi := options.get("abi"):
 refusals = {}
 if options.get("no_landlock"):
     refusals["landlock_create_ruleset"] = [([], seccomp.ERRNO | errno.ENOSYS)]
+if options.get("no_pidfds"):
+    refusals["pidfd_open"] = [([], seccomp.ERRNO | errno.ENOSYS)]
 if options.get("no_listener"):
     refusals["seccomp"] = [([bpf.has_any(1, seccomp.NEW_LISTENER)], seccomp.ERRNO | errno.EBUSY)]
 if options.get("container"):

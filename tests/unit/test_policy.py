@@ -163,6 +163,7 @@ def test_no_order_of_grants_lifts_a_refusal(seed):
         ("10.0.0.0/8", "::ffff:10.1.2.3", 1, True),
         ("*", "10.1.2.3", 1, False),
         ("*", "localhost", 1, False),
+        ("*", "203.0.113.5", 1, True),
     ],
 )
 def test_host_patterns(pattern, host, port, expected):

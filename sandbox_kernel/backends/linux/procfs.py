@@ -7,6 +7,8 @@ keeps it fixed, so it still names the command after a double fork or a `setsid`.
 import os
 import resource
 
+from .syscalls import syscall
+
 MARKER_LIMIT = 10
 _SIGKILL = 9
 _HAS_CHILDREN_FILE = os.path.exists("/proc/thread-self/children")
@@ -76,10 +78,10 @@ def marker_of(pid: int) -> int | None:
 def signal_marked(pid: int, marker: int, number: int) -> None:
     """Signals the process only if it bears the marker, so never a stranger that reused the id."""
     try:
-        handle = os.pidfd_open(pid)
+        handle = syscall("pidfd_open", pid)
     except ProcessLookupError:
         return
-    except (OSError, AttributeError):
+    except OSError:
         handle = None
     try:
         if marker_of(pid) != marker:
@@ -87,9 +89,7 @@ def signal_marked(pid: int, marker: int, number: int) -> None:
         if handle is None:
             os.kill(pid, number)
         else:
-            import signal
-
-            signal.pidfd_send_signal(handle, number)
+            syscall("pidfd_send_signal", handle, number)
     except OSError:
         return
     finally:

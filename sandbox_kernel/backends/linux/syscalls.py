@@ -1,4 +1,4 @@
-"""System call numbers, and the raw calls that Python does not wrap."""
+"""System call numbers, and the raw calls that Python, or conda's build of it, does not wrap."""
 
 import ctypes
 import os

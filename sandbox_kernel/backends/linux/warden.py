@@ -16,6 +16,20 @@ _CHOWN, _DAC_OVERRIDE, _FOWNER, _KILL, _NET_BIND_SERVICE = 0, 1, 3, 5, 10
 _KEPT = sum(1 << bit for bit in (_CHOWN, _DAC_OVERRIDE, _FOWNER, _KILL, _NET_BIND_SERVICE))
 
 
+def _start_server(argv: tuple[str, ...], stderr: int) -> None:
+    # Conda's Python cannot start a session with posix_spawn.
+    if os.fork() == 0:
+        try:
+            os.setsid()
+            os.dup2(stderr, 2)
+            os.close(stderr)
+            os.execv(argv[0], argv)
+        except OSError as error:
+            os.write(2, os.fsencode(f"{argv[0]}: {error.strerror}"))
+        finally:
+            os._exit(126)
+
+
 def main(descriptor: str, server_descriptor: str, server_stderr: str, role: str, *server_argv: str) -> None:
     """`role` is `broker` or `watch`."""
     channel = Channel(socket.socket(fileno=int(descriptor)))
@@ -23,9 +37,7 @@ def main(descriptor: str, server_descriptor: str, server_stderr: str, role: str,
     syscalls.prctl(syscalls.PR_SET_NAME, b"sandbox-broker")
     syscalls.prctl(syscalls.PR_SET_CHILD_SUBREAPER, 1)
     try:
-        os.set_inheritable(int(server_stderr), False)
-        redirect = [(os.POSIX_SPAWN_DUP2, int(server_stderr), 2)]
-        os.posix_spawn(server_argv[0], server_argv, os.environ, file_actions=redirect, setsid=True)
+        _start_server(server_argv, int(server_stderr))
         os.close(int(server_descriptor))
         os.close(int(server_stderr))
         if role == "broker":

@@ -33,7 +33,7 @@ class Sockets:
         self.borrowing = _can_borrow()
         self.copies: dict[int, int] = {}
         self._lock = threading.Lock()
-        # What the sandbox has bound: the sockets' inodes, those by abstract name and type, and the socket files.
+        # What the sandbox has bound: socket inodes, those by abstract name and type, and socket files.
         self.bound: set[int] = set()
         self.abstract: dict[tuple[bytes, int], int] = {}
         self.files: set[tuple[int, int, int]] = set()

@@ -23,16 +23,17 @@ KINDS = {
 def _get(kind: str, call: Call, arguments: tuple[int, ...]) -> int:
     at = KINDS[kind][0]
     key, flags = signed(arguments[0]), signed(arguments[at])
+    get: Callable[[int], int] = partial(syscall, kind, *arguments[:at])
     if key == 0 or flags & _IPC_CREAT:
         try:
-            made = syscall(kind, *arguments[:at], flags | _IPC_EXCL)
+            made = get(flags | _IPC_EXCL)
         except FileExistsError:
             if flags & _IPC_EXCL:
                 raise
         else:
             call.broker.ipc_objects.add((kind, made))
             return made
-    found = syscall(kind, *arguments[:at], flags & ~_IPC_CREAT)
+    found = get(flags & ~_IPC_CREAT)
     _use(kind, call, (found,))
     return found
 
