@@ -11,6 +11,7 @@ import pytest
 
 from sandbox_kernel import Limits, Policy, PolicyError
 from sandbox_kernel.supervisor import messages as m
+from support.packages import make_index
 from support.tools import eventually
 
 NAMES = [
@@ -195,9 +196,12 @@ def test_awaited_calls_overlap_and_can_be_cancelled(world, open_any):
     assert sandbox.processes()[0].wait(30).outcome == "cancelled"
 
 
-def test_python_is_the_sandboxs_own_and_has_the_owners_packages(open_any):
+def test_what_an_agent_installs_stays_in_its_sandbox(world, open_any):
+    make_index(world.workspace)
     sandbox = open_any()
-    reply = sandbox.tools().run_python("import msgspec, sys; print(sys.prefix)")
+    tools = sandbox.tools()
+    assert tools.run_command("pip install --no-index simple/madeup/*.whl")["outcome"] == "success"
+    reply = tools.run_python("import madeup, msgspec; print(madeup.__file__)")
     assert reply["stdout"].startswith(sandbox.info().temp_dir)
 
 
