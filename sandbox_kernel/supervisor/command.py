@@ -155,7 +155,7 @@ class Run:
         if self._confined:
             cache, given = self._cache(), command.env
             if admission.installs_for_others and all(kind.endswith(" install") for kind in admission.kinds):
-                # Or `python -m pip` would run a pip.py from the workspace, and conda would ask for its notices.
+                # Or `python -m pip` would run the workspace's pip.py, and conda would ask for a cache.
                 given = given | {"PYTHONSAFEPATH": "1", "XDG_CACHE_HOME": cache}
             if command.preview:
                 mirror = self._box.snapshots.mirror(command.preview)

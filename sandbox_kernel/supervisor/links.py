@@ -1,28 +1,47 @@
 """Resolves the policy's own paths, keeping the links on the way: replacing one would redirect the rule."""
 
 import os
+import time
 from collections.abc import Iterable
 
+from ..backends.stamps import Stamp, is_settled, stamp
 from ..policy.paths import join, parent
 
 _MAX_LINKS = 40
 _PATH_MAX = 4096
 
 
+def _read_link(path: str) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
+
+
 class Resolver:
-    """It remembers what it has seen, so use a new one whenever the disk may have changed."""
+    """It remembers what it has seen, so ask `is_current` whenever the disk may have changed."""
 
     def __init__(self) -> None:
-        self._seen: dict[str, str | None] = {}
+        # By folder: what each name that was looked up there links to.
+        self._seen: dict[str, dict[str, str | None]] = {}
+        self._stamps: dict[str, Stamp] = {}
         self._traced: dict[str, tuple[str, tuple[str, ...]]] = {}
 
     def _link_at(self, path: str) -> str | None:
-        if path not in self._seen:
-            try:
-                self._seen[path] = os.readlink(path)
-            except OSError:
-                self._seen[path] = None
-        return self._seen[path]
+        seen = self._seen.setdefault(parent(path), {})
+        if path not in seen:
+            seen[path] = _read_link(path)
+        return seen[path]
+
+    def is_current(self) -> bool:
+        """Looks again only in the folders that have changed."""
+        for folder, seen in self._seen.items():
+            if (now := stamp(folder)) != self._stamps.get(folder):
+                if any(_read_link(path) != link for path, link in seen.items()):
+                    return False
+                if is_settled(now, time.time_ns()):
+                    self._stamps[folder] = now
+        return True
 
     def trace(self, path: str) -> tuple[str, tuple[str, ...]]:
         """The real path, which need not exist, and the links that lead to it."""

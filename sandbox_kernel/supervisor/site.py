@@ -24,6 +24,17 @@ _STEERING_VARIABLES = (
     *("PATH", "IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_CONFIG_PATH", "JUPYTER_DATA_DIR", "JUPYTER_PATH"),
     *("XDG_CONFIG_HOME", "PYTHONSTARTUP", "BASH_ENV", "ZDOTDIR", "GIT_CONFIG_GLOBAL", "LD_LIBRARY_PATH"),
 )
+_MOVED_BY = {
+    "~/.cache/huggingface": "HF_HOME",
+    "~/.cache/torch": "TORCH_HOME",
+    "~/.cache": "XDG_CACHE_HOME",
+    "~/.config": "XDG_CONFIG_HOME",
+    "~/.docker": "DOCKER_CONFIG",
+}
+_VARIABLES = (
+    *(*_STEERING_VARIABLES, *defaults.CREDENTIAL_VARIABLES, *_MOVED_BY.values()),
+    *(name for profile in PROFILES.values() for name in profile.cache_variables),
+)
 _COMMON_FOLDERS = (".cache", ".local", "share")
 
 
@@ -59,13 +70,7 @@ def _server_environment() -> list[str]:
 
 def moved_by_variables(path: str, environ: Mapping[str, str]) -> str:
     """Where the variables put a tool's file that is usually at this place in the home."""
-    for usual, variable in (
-        ("~/.cache/huggingface", "HF_HOME"),
-        ("~/.cache/torch", "TORCH_HOME"),
-        ("~/.cache", "XDG_CACHE_HOME"),
-        ("~/.config", "XDG_CONFIG_HOME"),
-        ("~/.docker", "DOCKER_CONFIG"),
-    ):
+    for usual, variable in _MOVED_BY.items():
         if within(path, usual) and environ.get(variable, "").startswith("/"):
             return environ[variable] + path[len(usual) :]
     return path
@@ -88,6 +93,7 @@ class Surveyor:
         ]
         temps = Resolver().real(["/tmp", setup.owner.temp] if setup.notebook else ["/tmp"])
         self._temps = tuple(path for path in temps if path != "/" and path not in self._homes)
+        self._last: tuple[object, Resolver, Site] | None = None
         self._gpus: tuple[int, tuple[str, ...]] = (0, ())
 
     @property
@@ -142,10 +148,10 @@ class Surveyor:
                 found += (entry.path for entry in entries if entry.name[0] == "." and entry.is_symlink())
         return sorted(found)
 
-    def _sealed(self, resolver: Resolver) -> dict[str, int]:
+    def _sealed(self, resolver: Resolver, other_roots: list[str]) -> dict[str, int]:
         setup, folders = self._setup, self._folders
         secret = [setup.storage.state_dir, *setup.owner.secrets]
-        roots = resolver.real([*folders.roots, *filter(is_private, filter(os.path.exists, usual_roots()))])
+        roots = resolver.real([*folders.roots, *other_roots])
         fixed = [setup.storage.cache_dir, *setup.owner.config_files]
         sealed = dict.fromkeys([*resolver.real(fixed), *resolver.links([*secret, *fixed])], READ)
         sealed |= dict.fromkeys([*resolver.real(secret), *roots], DENY)
@@ -160,17 +166,38 @@ class Surveyor:
 
     def survey(self, environ: Mapping[str, str], pinned: Iterable[str]) -> Site:
         """`environ` holds the variables of the unconfined owner; `pinned` are more links to keep in place."""
-        setup, resolver = self._setup, Resolver()
+        setup = self._setup
+        in_git, whole_git = ([], []) if setup.temporary else git.protected_paths(setup.workspace, self.home)
+        found = (
+            {name: environ[name] for name in _VARIABLES if name in environ},
+            [*self._dot_links(), *in_git],
+            whole_git,
+            list(filter(is_private, filter(os.path.exists, usual_roots()))),
+        )
+        if not (
+            self._last and self._last[0] == (found, pinned, self._find_gpus()) and self._last[1].is_current()
+        ):
+            resolver = Resolver()
+            self._last = (found, pinned, self._find_gpus()), resolver, self._resolve(resolver, *found, pinned)
+        return self._last[2]
+
+    def _resolve(
+        self,
+        resolver: Resolver,
+        environ: Mapping[str, str],
+        also_guarded: list[str],
+        whole_git: list[str],
+        roots: list[str],
+        pinned: Iterable[str],
+    ) -> Site:
+        setup = self._setup
         environments = resolver.real(self._environments)
         hidden = [*self._hidden, *_named_by(environ, defaults.CREDENTIAL_VARIABLES)]
         hidden += (
             moved for path in defaults.HIDDEN_IN_HOME if (moved := moved_by_variables(path, environ)) != path
         )
-        guarded = [*self._environments, *_named_by(environ, _STEERING_VARIABLES), *self._dot_links()]
-        whole_git: list[str] = []
-        if not setup.temporary:
-            in_git, whole_git = git.protected_paths(setup.workspace, self.home)
-            guarded += (*self._in_workspace, *in_git)
+        guarded = [*self._environments, *_named_by(environ, _STEERING_VARIABLES), *also_guarded]
+        guarded += () if setup.temporary else self._in_workspace
 
         def is_covered(path: str) -> bool:
             # An environment is granted whole, so its `bin` must not stay protected on its own account.
@@ -198,5 +225,5 @@ class Surveyor:
             shared_memory=resolver.real(["/dev/shm"]),
             gpus=self._find_gpus(),
             previews=(self._folders.previews,),
-            sealed=self._sealed(resolver),
+            sealed=self._sealed(resolver, roots),
         )

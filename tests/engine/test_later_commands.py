@@ -36,7 +36,7 @@ def test_a_nearer_git_folder_does_not_unprotect_the_repository(world, open_any):
 
 
 def test_a_forged_worktree_opens_nothing(world, open_any):
-    forge = f"cd {world.outside}; mkdir -p objects worktrees/x; touch HEAD; echo $OLDPWD/.git > worktrees/x/gitdir"
+    forge = f"cd {world.outside}; mkdir -p objects worktrees/x; >HEAD; echo $OLDPWD/.git > worktrees/x/gitdir"
     world.sh(f"echo gitdir: {world.outside}/worktrees/x > .git; {forge}")
     assert open_any().run(f"touch {world.outside}/a").outcome == "denied"
 
@@ -116,3 +116,11 @@ def test_our_lazy_imports_skip_the_workspace(world):
     done = subprocess.run([sys.executable, "-c", code], cwd=world.workspace, capture_output=True, text=True)
     assert "Valid values" in done.stderr
     assert not (world.workspace / "imported").exists()
+
+
+def test_a_link_that_the_user_changes_is_followed_by_the_next_command(world, open_any):
+    sandbox = open_any()
+    for name in ("first", "second"):
+        assert sandbox.run(f"mkdir {name} && echo {SECRET} > {name}/key && cat {name}/key").stdout
+        world.sh(f"mkdir -p ~/.config && ln -sfn $PWD/{name} ~/.config/gcloud")
+        assert sandbox.run(f"cat {name}/key").stdout == ""

@@ -6,12 +6,10 @@ import time
 from contextlib import suppress
 
 from ...policy.paths import join, lineage, parent
+from ..stamps import Stamp, is_settled, stamp
 from . import landlock
 from .plan import KERNEL_FOLDERS, FloorPlan, Region
 from .spares import Spare
-
-# Two changes within one tick of the file system's clock can leave the same time stamp.
-_TICK_NS = 20_000_000
 
 Identity = tuple[int, int]
 
@@ -20,21 +18,13 @@ def _identity(status: os.stat_result) -> Identity:
     return status.st_dev, status.st_ino
 
 
-def _stamp(path: str) -> tuple[int, ...]:
-    try:
-        status = os.lstat(path)
-    except OSError:
-        return ()
-    return *_identity(status), status.st_mtime_ns
-
-
 class Floor:
     def __init__(self, plan: FloorPlan, proc: int, spares: list[Spare]) -> None:
         self.plan, self.spares = plan, spares
         self._proc = proc
         self._readable: set[Identity] = set()
-        self._listed: dict[str, tuple[int, ...]] = {}
-        self._roots: dict[str, tuple[int, ...]] = {}
+        self._listed: dict[str, Stamp] = {}
+        self._roots: dict[str, Stamp] = {}
         self._built = time.time_ns()
         # Whole system folders, where the broker can let a read continue without looking further.
         self.settled: list[str] = []
@@ -42,7 +32,7 @@ class Floor:
         self.ruleset = landlock.create_ruleset(plan.file_rights, plan.network_rights)
         for region in plan.regions:
             for root in region.roots:
-                self._roots[root] = _stamp(root)[:2]
+                self._roots[root] = stamp(root)[:2]
                 self._grant(region, root)
         for spare in spares:
             landlock.allow(
@@ -57,7 +47,7 @@ class Floor:
 
     def _grant(self, region: Region, path: str) -> None:
         if path in region.split and not os.path.isfile(path):
-            self._listed[path] = _stamp(path)
+            self._listed[path] = stamp(path)
             for name in self._entries(region, path):
                 if (entry := join(path, name)) not in region.skipped:
                     self._grant(region, entry)
@@ -93,12 +83,12 @@ class Floor:
 
     def is_current(self) -> bool:
         return (
-            all(_stamp(path) == stamp for path, stamp in self._listed.items())
-            and all(stamp[2] < self._built - _TICK_NS for stamp in self._listed.values() if stamp)
-            and all(_stamp(path)[:2] == stamp for path, stamp in self._roots.items())
+            all(stamp(path) == seen for path, seen in self._listed.items())
+            and all(is_settled(seen, self._built) for seen in self._listed.values())
+            and all(stamp(path)[:2] == seen for path, seen in self._roots.items())
             and not any(spare.used for spare in self.spares)
         )
 
     def covers(self, path: str) -> bool:
         found = self._readable | {spare.identity for spare in self.spares}
-        return any(_stamp(step)[:2] in found for step in lineage(path))
+        return any(stamp(step)[:2] in found for step in lineage(path))
