@@ -1,2 +1,2 @@
-// Module ids come from paths, which must be the same wherever node_modules really is.
-module.exports = { resolve: { symlinks: false }, resolveLoader: { symlinks: false } };
+// The default ids are hashes of paths, which would tie the bundle to the folder that it was built in.
+module.exports = { optimization: { moduleIds: "natural", chunkIds: "natural", realContentHash: true } };

@@ -6,6 +6,7 @@ import type { Pending } from "./feed";
 
 // A click that was meant for one request must not land on another that has moved into its place.
 const SETTLE_MS = 700;
+const BRIEF_NOTICE_MS = 4000;
 const WIDENING = ["once", "session", "always"];
 
 function card(context: Context, { sandbox, request }: Pending): View<Pending> {
@@ -89,6 +90,7 @@ export function approvalList(context: Context) {
 /** One notification for each notebook that is asking. It has no answers, since it cannot show the whole request. */
 export function notifyOfApprovals(context: Context, review: () => void): void {
   const raised = new Map<string, { id: string; message: string; requests: string[] }>();
+  let wasConnected = false;
 
   function update() {
     const pending = context.settings.notify ? context.feed.pending : [];
@@ -103,12 +105,16 @@ export function notifyOfApprovals(context: Context, review: () => void): void {
       if (!earlier) {
         const requests = pending.filter(({ sandbox }) => sandbox.kernel === kernel).map(({ request }) => request.id);
         const actions = [{ label: "Review", callback: review }];
-        raised.set(kernel, { id: Notification.warning(message, { autoClose: false, actions }), message, requests });
+        // A request that has just come in the notebook at hand has a card there, which this could cover.
+        const atHand = wasConnected && !document.hidden && kernel === context.notebooks.currentKernel?.id;
+        const id = Notification.warning(message, { autoClose: atHand && BRIEF_NOTICE_MS, actions });
+        raised.set(kernel, { id, message, requests });
       } else if (earlier.message !== message) {
         earlier.message = message;
         Notification.update({ id: earlier.id, message });
       }
     }
+    wasConnected = context.feed.state === "connected";
   }
   context.feed.changed.connect(update);
   context.notebooks.changed.connect(update);

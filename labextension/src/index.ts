@@ -72,7 +72,7 @@ async function activate(
   app.restored.then(() => notifyOfApprovals(context, show));
 
   const item = new Widget();
-  item.node.append(statusButton(protection, show));
+  item.node.append(statusButton(protection, "Sandbox: ", show));
   statusBar?.registerStatusItem(PLUGIN, {
     item,
     align: "left",

@@ -26,11 +26,11 @@ export class SandboxPanel extends Widget {
     for (const name of ["skl", "skl-top", "skp-panel"]) this.addClass(name);
 
     this.approvals = approvalList(context);
-    // Rows hold still while the pointer is on a Stop button, or the click could land on another command's.
-    const isAiming = () => this.node.querySelector(".skl-stop:hover") !== null;
+    const isAiming = () => this.isAiming;
     this.groups = new List<Group>(make("div"), (group) => group.kernel.id, () => groupView(context, isAiming));
+    const status = statusButton(protection, "", () => this.activate());
     this.node.append(
-      make("div", { class: "skp-header" }, make("h2", {}, "Sandbox"), statusButton(protection, () => this.activate())),
+      make("div", { class: "skp-header" }, make("h2", {}, "Sandbox"), status),
       this.approvals.element,
       this.gauges.element,
       make("div", { class: "skp-filter" }, this.filter),
@@ -46,6 +46,11 @@ export class SandboxPanel extends Widget {
     document.addEventListener("visibilitychange", () => this.followSight());
     // Unlike the show and hide messages, this also sees a whole side area collapse.
     new ResizeObserver(() => this.followSight()).observe(this.node);
+  }
+
+  /** Rows hold still while the pointer is on a Stop button, or the click could land on another command's. */
+  private get isAiming(): boolean {
+    return this.node.querySelector(".skl-stop:hover") !== null;
   }
 
   private get inSight(): boolean {
@@ -72,10 +77,10 @@ export class SandboxPanel extends Widget {
       this.gauges.draw(feed.gauges.readings, feed.gauges.time);
     }
     const shown = groups(this.context, this.filter.value);
-    this.groups.draw(shown.sort((a, b) => this.name(a).localeCompare(this.name(b))));
+    this.groups.draw(shown.sort((a, b) => this.name(a).localeCompare(this.name(b))), this.isAiming);
     const nothing = this.filter.value.trim()
       ? "Nothing matches the filter."
-      : "No notebook is sandboxed. To confine one's shell commands, run %load_ext sandbox_kernel in it.";
+      : "No notebook is sandboxed. Run %load_ext sandbox_kernel in one to confine its shell commands.";
     const notes = { connecting: "Connecting…", lost: DISCONNECTED, connected: shown.length ? "" : nothing };
     setText(this.note, notes[feed.state]);
   }

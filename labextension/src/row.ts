@@ -11,7 +11,7 @@ const TONES: Record<string, string> = { running: "running", asking: "asking", do
 // Frames come about once a second, but more often when commands start and end.
 const REFRESH_MS = 700;
 
-function details({ api }: Context, first: Process) {
+function details({ api }: Context, first: Process, commandFits: () => boolean) {
   const [script, tree, output] = ["Command", "Processes", "Output"].map((title) => {
     const text = make("pre", { tabindex: "0", role: "group", "aria-label": title });
     return { text, element: make("div", { hidden: "" }, make("div", { class: "skl-quiet" }, title), text) };
@@ -34,7 +34,7 @@ function details({ api }: Context, first: Process) {
       const { text } = await api.output(first);
       const box = output.text;
       const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 8;
-      fill(script, found.script);
+      fill(script, found.script === first.command && commandFits() ? "" : found.script);
       fill(tree, found.tree);
       fill(output, text);
       if (atEnd) box.scrollTop = box.scrollHeight;
@@ -65,8 +65,8 @@ export function processRow(context: Context, { process: first, sandbox }: Entry)
   const dot = make("span", { class: "skl-dot" });
   const figures = make("span", { class: "skl-quiet" });
   const tags = make("span", { class: "skl-tags" });
-  const facts = make("div", { class: "skp-figures" }, dot, figures, tags);
-  const line = make("div", { class: "skp-line" }, fold, command, stop, facts);
+  const facts = make("div", { class: "skp-figures" }, figures, tags);
+  const line = make("div", { class: "skp-line" }, fold, command, stop, dot, facts);
   const element = make("div", { role: "listitem", class: "skp-row" }, line);
 
   async function askToStop() {
@@ -76,7 +76,7 @@ export function processRow(context: Context, { process: first, sandbox }: Entry)
 
   function toggle() {
     unfolded?.element.remove();
-    unfolded = unfolded ? null : details(context, first);
+    unfolded = unfolded ? null : details(context, first, () => command.scrollWidth <= command.clientWidth);
     fold.ariaExpanded = String(unfolded !== null);
     if (unfolded) element.append(unfolded.element);
     unfolded?.refresh();
@@ -87,7 +87,8 @@ export function processRow(context: Context, { process: first, sandbox }: Entry)
     if (process === shown) return;
     shown = process;
     const cpu = process.cpuText && `${process.cpuText} CPU`;
-    setText(figures, [process.status, process.timeText, cpu, process.memoryText].filter(Boolean).join(" · "));
+    const parts = [process.status, process.timeText, cpu, process.memoryText].filter(Boolean);
+    setText(figures, parts.map((part) => part.replace(" ", "\u00a0")).join(" · "));
     dot.dataset.tone = TONES[process.status] ?? "failed";
     line.classList.toggle("skl-ended", !process.running);
     if (!process.running && stop === document.activeElement) fold.focus();

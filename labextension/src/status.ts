@@ -12,6 +12,7 @@ export interface Status {
 
 export const DISCONNECTED =
   "Not connected to the server extension, and trying again. If sandbox-kernel was just installed, restart the server.";
+const SERVER_NOTICES_MS = 2000;
 const PROBLEMS: Record<string, string> = {
   "invalid-settings": "bad settings",
   unreachable: "not answering",
@@ -56,7 +57,9 @@ export class Protection {
     if (!kernel || this.loading.has(kernel.id)) return;
     this.loading.add(kernel.id);
     this.changed.emit();
-    await attempt("The sandbox was not turned on", load(kernel));
+    if (await attempt("The sandbox was not turned on", load(kernel))) {
+      await new Promise((resolve) => window.setTimeout(resolve, SERVER_NOTICES_MS));
+    }
     this.loading.delete(kernel.id);
     this.changed.emit();
   }
@@ -73,7 +76,7 @@ async function load(kernel: Kernel.IKernelConnection): Promise<void> {
 }
 
 /** A click turns the sandbox on if it is off, and otherwise calls `onClick`. */
-export function statusButton(protection: Protection, onClick: () => void): HTMLElement {
+export function statusButton(protection: Protection, prefix: string, onClick: () => void): HTMLElement {
   const text = make("span");
   const element = button("", () => (protection.status?.tone === "off" ? protection.turnOn() : onClick()), "skp-status");
   element.append(shieldIcon.element({ tag: "span" }), text);
@@ -81,7 +84,8 @@ export function statusButton(protection: Protection, onClick: () => void): HTMLE
     const status = protection.status;
     element.hidden = !status;
     if (!status) return;
-    setText(text, `Sandbox: ${status.text}`);
+    setText(text, prefix + status.text);
+    element.ariaLabel = `Sandbox: ${status.text}`;
     element.title = status.explanation;
     element.dataset.tone = status.tone;
   }

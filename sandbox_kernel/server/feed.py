@@ -34,6 +34,8 @@ class Feed:
         self._measuring = False
         self._found: list[Kernel] | None = None
         self._views: Views = {}
+        # Those whose last view was taken without processes, which does not mean that they have none.
+        self._unmeasured: set[Supervisor] = set()
         self._gauges: Data = {}
 
     async def changes(self, listener: Listener) -> AsyncGenerator[Data, None]:
@@ -46,10 +48,13 @@ class Feed:
             while True:
                 await listener.stale.wait()
                 listener.stale.clear()
+                if self._runner and self._runner.done():
+                    self._runner.result()
                 if (found := self._found) is None:
                     continue
-                watching = listener.watching
+                watching, unmeasured = listener.watching, tuple(one.tag for one in self._unmeasured)
                 state, now = await asyncio.to_thread(_describe, found, dict(self._views), watching)
+                now |= {key: row for key, row in rows.items() if key.startswith(unmeasured)}
                 state |= {"gauges": self._gauges} if watching and self._gauges else {}
                 message = {name: part for name, part in state.items() if told.get(name) != part}
                 told |= message
@@ -75,9 +80,10 @@ class Feed:
             self._runner, self._gauges = None, {}
         self._measuring = measuring
         if not self._listeners:
-            self._found, self._views = None, {}
+            self._found, self._views, self._unmeasured = None, {}, set()
         elif self._runner is None:
             self._runner = asyncio.create_task(self._run(measuring))
+            self._runner.add_done_callback(lambda _: self._wake())
 
     def _wake(self) -> None:
         for listener in self._listeners:
@@ -100,6 +106,7 @@ class Feed:
                 if gauges or found != self._found:
                     self._found = found
                     self._views = {one: view for one, view in self._views.items() if one in live}
+                    self._unmeasured &= live
                     self._wake()
                 await asyncio.sleep(_TICK_SECONDS)
         finally:
@@ -112,6 +119,7 @@ class Feed:
         request = panel.Look(processes=measuring)
         while True:
             view = await try_look(supervisor, request)
+            (self._unmeasured.discard if measuring else self._unmeasured.add)(supervisor)
             if view != self._views.get(supervisor):
                 self._views[supervisor] = view
                 self._wake()

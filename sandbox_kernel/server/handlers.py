@@ -25,7 +25,13 @@ from .kernels import Kernels
 RESOURCE = "sandbox-kernel"
 _OUTPUT_LINES = 100
 _LONGEST_ID = 100
-_STATUSES = {"invalid-policy": 400, "unknown-id": 404, "version-mismatch": 502, "unreachable": 504}
+_STATUSES = {
+    "invalid-policy": 400,
+    "protocol": 502,
+    "unknown-id": 404,
+    "version-mismatch": 502,
+    "unreachable": 504,
+}
 
 _Word = Annotated[str, msgspec.Meta(max_length=_LONGEST_ID)]
 

@@ -28,16 +28,12 @@ class Kernel:
 class Kernels:
     def __init__(self, manager: Any) -> None:
         self._manager = manager
-        self._scanning: asyncio.Future[list[discovery.Record]] | None = None
-
-    async def _records(self) -> list[discovery.Record]:
-        # The folder may be on a network file system that has stalled, which must hold only one thread.
-        if self._scanning is None or self._scanning.done():
-            self._scanning = asyncio.ensure_future(asyncio.to_thread(discovery.scan, jupyter_runtime_dir()))
-        return await asyncio.shield(self._scanning)
+        self._scanning = asyncio.Lock()
 
     async def find(self) -> list[Kernel]:
-        records = await self._records()
+        # The folder may be on a network file system that has stalled, which must not take every thread.
+        async with self._scanning:
+            records = await asyncio.to_thread(discovery.scan, jupyter_runtime_dir())
         kernels = {}
         for id in self._manager.list_kernel_ids():
             if connection_file := getattr(self._manager.get_kernel(id), "connection_file", ""):

@@ -94,7 +94,7 @@ def test_the_gauges_follow_a_real_load(notebook, panel):
             notebook, """box.spawn([sys.executable, "-c", "held = b'x' * (300 << 20)\\nwhile True: pass"]);"""
         )
         job = row(panel, "held").first
-        expect(job).to_contain_text(re.compile(r"[1-9]\d+% CPU · 3\d\d(\.\d)? MiB"))
+        expect(job).to_contain_text(re.compile(r"[1-9]\d+%\sCPU · 3\d\d(\.\d)?\sMiB"))
         await_reading()
         eventually(lambda: float(used("CPU")) >= 0.4)
         loaded = parse_size("memory", used("Memory"))
@@ -122,6 +122,8 @@ def test_html_stays_text_in_requests_grants_blocks_and_output(notebook, panel, f
         assert panel.locator("img").count() == 0
         request.get_by_role("button", name=answer).click()
     notebook.wait(index)
+    # JupyterLab moves the focus as it removes a box, and with it the cell that would be run.
+    expect(notebook.page.locator(".jp-Stdin-input")).to_have_count(0)
     row(panel, "echo").get_by_role("button", name="Output of").click()
     expect(panel.get_by_role("group", name="Output")).to_contain_text(markup)
     for title, number in (("Grants", 1), ("Recent blocks", 2)):

@@ -117,6 +117,13 @@ def test_the_websocket_sends_changes_and_measures_only_while_watched(server, ker
         assert [row["command"] for row in seen[-1]["processes"]["changed"]] == ["sleep 602"]
         changes_until(events, lambda change: "gauges" in change)
 
+        events.send(json.dumps({"watch": False}))
+        kernel.do("%sandbox allow host example.com")
+        changes_until(events, lambda change: change.get("sandboxes", [{}])[0].get("grants"))
+        events.send(json.dumps({"watch": True}))
+        seen = changes_until(events, lambda change: "processes" in change)
+        assert seen[-1]["processes"]["removed"] == []
+
         kernel.do("%unload_ext sandbox_kernel")
         changes_until(events, lambda change: len(change.get("processes", {}).get("removed", [])) == 2)
         events.send("[")

@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunksandbox_kernel=self.rspackChunksandbox_kernel||[]).push([[266],{191(e,r,a){var t=a(601),o=a.n(t),s=a(314),n=(a.n(s))()(o());n.push([e.id,`.skl {
+"use strict";(self.rspackChunksandbox_kernel=self.rspackChunksandbox_kernel||[]).push([[1],{23(e,r,a){var t=a(21),s=a.n(t),o=a(22),n=(a.n(o))()(s());n.push([e.id,`.skl {
   --skl-text: var(--jp-ui-font-color1, var(--vscode-foreground, #212121));
   --skl-quiet: var(--jp-ui-font-color2, var(--vscode-descriptionForeground, #616161));
   --skl-paper: var(--jp-layout-color1, var(--vscode-editor-background, #fff));
@@ -96,7 +96,7 @@
   display: block;
   padding: 2px 8px;
 }
-`,""]),a.d(r,{},{A:n})},448(e,r,a){var t=a(601),o=a.n(t),s=a(314),n=(a.n(s))()(o());n.push([e.id,`.skl-top {
+`,""]),a.d(r,{},{A:n})},24(e,r,a){var t=a(21),s=a.n(t),o=a(22),n=(a.n(o))()(s());n.push([e.id,`.skl-top {
   container-type: inline-size;
   margin: 2px 0;
   border: 1px solid var(--skl-border);
@@ -437,7 +437,7 @@
     grid-template-columns: minmax(0, 1fr);
   }
 }
-`,""]),a.d(r,{},{A:n})},646(e,r,a){var t=a(601),o=a.n(t),s=a(314),n=a.n(s),l=a(191),i=a(448),p=n()(o());p.i(l.A),p.i(i.A),p.push([e.id,`/* The notebook's live views give the colours, buttons, gauges and requests. */
+`,""]),a.d(r,{},{A:n})},20(e,r,a){var t=a(21),s=a.n(t),o=a(22),n=a.n(o),l=a(23),i=a(24),p=n()(s());p.i(l.A),p.i(i.A),p.push([e.id,`/* The notebook's live views give the colours, buttons, gauges and requests. */
 
 .skl.skp-panel {
   min-width: var(--jp-sidebar-min-width, 250px);
@@ -477,7 +477,8 @@
   text-transform: uppercase;
 }
 
-.skp-status {
+.skp-status,
+.skl.skp-panel .skp-status {
   display: flex;
   align-items: center;
   gap: 4px;
@@ -492,7 +493,13 @@
   cursor: pointer;
 }
 
-.skp-status:hover {
+.skp-status > span:last-child {
+  overflow: hidden;
+  text-overflow: ellipsis;
+}
+
+.skp-status:hover,
+.skl.skp-panel .skp-status:hover {
   background: var(--jp-layout-color3);
 }
 
@@ -531,6 +538,10 @@
   cursor: default;
 }
 
+.skl.skp-panel .skl-request code {
+  font-weight: 600;
+}
+
 .skp-warning {
   padding: 4px 8px;
   border: 1px solid var(--skl-error);
@@ -556,7 +567,8 @@
 }
 
 .skp-panel .skl-gauge {
-  grid-template-columns: minmax(0, 1fr) 2.8em 28%;
+  grid-template-columns: minmax(0, 1fr) 3.2em 28%;
+  column-gap: 4px;
 }
 
 .skp-filter {
@@ -640,6 +652,12 @@
   justify-content: center;
 }
 
+.skp-line .skl-dot {
+  grid-column: 1;
+  place-self: start center;
+  margin-top: 5px;
+}
+
 .skp-line .skl-stop {
   margin-left: 6px;
 }
@@ -706,4 +724,15 @@
   font-size: 12px;
   overflow-wrap: anywhere;
 }
-`,""]),a.d(r,{},{A:p})},314(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var a="",t=void 0!==r[5];return r[4]&&(a+="@supports (".concat(r[4],") {")),r[2]&&(a+="@media ".concat(r[2]," {")),t&&(a+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),a+=e(r),t&&(a+="}"),r[2]&&(a+="}"),r[4]&&(a+="}"),a}).join("")},r.i=function(e,a,t,o,s){"string"==typeof e&&(e=[[null,e,void 0]]);var n={};if(t)for(var l=0;l<this.length;l++){var i=this[l][0];null!=i&&(n[i]=!0)}for(var p=0;p<e.length;p++){var d=[].concat(e[p]);t&&n[d[0]]||(void 0!==s&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=s),a&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=a),o&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=o):d[4]="".concat(o)),r.push(d))}},r}},601(e){e.exports=function(e){return e[1]}},665(e,r,a){a.r(r);var t=a(72),o=a.n(t),s=a(825),n=a.n(s),l=a(659),i=a.n(l),p=a(56),d=a.n(p),c=a(540),k=a.n(c),u=a(113),g=a.n(u),f=a(646),m={};m.styleTagTransform=g(),m.setAttributes=d(),m.insert=i().bind(null,"head"),m.domAPI=n(),m.insertStyleElement=k(),o()(f.A,m);let x=f.A&&f.A.locals?f.A.locals:void 0;a.d(r,{},{default:x})},72(e){var r=[];function a(e){for(var a=-1,t=0;t<r.length;t++)if(r[t].identifier===e){a=t;break}return a}function t(e,t){for(var o={},s=[],n=0;n<e.length;n++){var l=e[n],i=t.base?l[0]+t.base:l[0],p=o[i]||0,d="".concat(i," ").concat(p);o[i]=p+1;var c=a(d),k={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==c)r[c].references++,r[c].updater(k);else{var u=function(e,r){var a=r.domAPI(r);return a.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&a.update(e=r):a.remove()}}(k,t);t.byIndex=n,r.splice(n,0,{identifier:d,updater:u,references:1})}s.push(d)}return s}e.exports=function(e,o){var s=t(e=e||[],o=o||{});return function(e){e=e||[];for(var n=0;n<s.length;n++){var l=a(s[n]);r[l].references--}for(var i=t(e,o),p=0;p<s.length;p++){var d=a(s[p]);0===r[d].references&&(r[d].updater(),r.splice(d,1))}s=i}}},659(e){var r={};e.exports=function(e,a){var t=function(e){if(void 0===r[e]){var a=document.querySelector(e);if(window.HTMLIFrameElement&&a instanceof window.HTMLIFrameElement)try{a=a.contentDocument.head}catch(e){a=null}r[e]=a}return r[e]}(e);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(a)}},540(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},56(e,r,a){e.exports=function(e){var r=a.nc;r&&e.setAttribute("nonce",r)}},825(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(a){var t,o,s;t="",a.supports&&(t+="@supports (".concat(a.supports,") {")),a.media&&(t+="@media ".concat(a.media," {")),(o=void 0!==a.layer)&&(t+="@layer".concat(a.layer.length>0?" ".concat(a.layer):""," {")),t+=a.css,o&&(t+="}"),a.media&&(t+="}"),a.supports&&(t+="}"),(s=a.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(s))))," */")),e.styleTagTransform(t,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},113(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}}}]);
+
+@container (max-width: 300px) {
+  .skp-panel .skl-request dl {
+    grid-template-columns: minmax(0, 1fr);
+    gap: 0;
+  }
+
+  .skp-panel .skl-gauge {
+    grid-template-columns: minmax(0, 1fr) 3.2em 22%;
+  }
+}
+`,""]),a.d(r,{},{A:p})},22(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var a="",t=void 0!==r[5];return r[4]&&(a+="@supports (".concat(r[4],") {")),r[2]&&(a+="@media ".concat(r[2]," {")),t&&(a+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),a+=e(r),t&&(a+="}"),r[2]&&(a+="}"),r[4]&&(a+="}"),a}).join("")},r.i=function(e,a,t,s,o){"string"==typeof e&&(e=[[null,e,void 0]]);var n={};if(t)for(var l=0;l<this.length;l++){var i=this[l][0];null!=i&&(n[i]=!0)}for(var p=0;p<e.length;p++){var d=[].concat(e[p]);t&&n[d[0]]||(void 0!==o&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=o),a&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=a),s&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=s):d[4]="".concat(s)),r.push(d))}},r}},21(e){e.exports=function(e){return e[1]}},13(e,r,a){a.r(r);var t=a(14),s=a.n(t),o=a(15),n=a.n(o),l=a(16),i=a.n(l),p=a(17),d=a.n(p),c=a(18),k=a.n(c),u=a(19),g=a.n(u),f=a(20),m={};m.styleTagTransform=g(),m.setAttributes=d(),m.insert=i().bind(null,"head"),m.domAPI=n(),m.insertStyleElement=k(),s()(f.A,m);let x=f.A&&f.A.locals?f.A.locals:void 0;a.d(r,{},{default:x})},14(e){var r=[];function a(e){for(var a=-1,t=0;t<r.length;t++)if(r[t].identifier===e){a=t;break}return a}function t(e,t){for(var s={},o=[],n=0;n<e.length;n++){var l=e[n],i=t.base?l[0]+t.base:l[0],p=s[i]||0,d="".concat(i," ").concat(p);s[i]=p+1;var c=a(d),k={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==c)r[c].references++,r[c].updater(k);else{var u=function(e,r){var a=r.domAPI(r);return a.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&a.update(e=r):a.remove()}}(k,t);t.byIndex=n,r.splice(n,0,{identifier:d,updater:u,references:1})}o.push(d)}return o}e.exports=function(e,s){var o=t(e=e||[],s=s||{});return function(e){e=e||[];for(var n=0;n<o.length;n++){var l=a(o[n]);r[l].references--}for(var i=t(e,s),p=0;p<o.length;p++){var d=a(o[p]);0===r[d].references&&(r[d].updater(),r.splice(d,1))}o=i}}},16(e){var r={};e.exports=function(e,a){var t=function(e){if(void 0===r[e]){var a=document.querySelector(e);if(window.HTMLIFrameElement&&a instanceof window.HTMLIFrameElement)try{a=a.contentDocument.head}catch(e){a=null}r[e]=a}return r[e]}(e);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(a)}},18(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},17(e,r,a){e.exports=function(e){var r=a.nc;r&&e.setAttribute("nonce",r)}},15(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(a){var t,s,o;t="",a.supports&&(t+="@supports (".concat(a.supports,") {")),a.media&&(t+="@media ".concat(a.media," {")),(s=void 0!==a.layer)&&(t+="@layer".concat(a.layer.length>0?" ".concat(a.layer):""," {")),t+=a.css,s&&(t+="}"),a.media&&(t+="}"),a.supports&&(t+="}"),(o=a.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(o))))," */")),e.styleTagTransform(t,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},19(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}}}]);
