@@ -16,7 +16,7 @@ from ..policy import advice
 from ..policy.errors import SandboxError
 from ..policy.grants import Need
 from ..policy.model import Limits
-from ..policy.narrowing import format_limit, limit_values
+from ..policy.narrowing import limit_values
 from ..policy.results import REFUSED_EXIT_CODE, Usage, outcome_of
 from . import messages as m
 from . import terminal
@@ -26,6 +26,7 @@ from .framing import ClosedPipeError
 from .mediator import Mediator
 from .metering import Meter
 from .metering.details import describe
+from .notes import block_note, limit_note
 from .output import Output
 from .plumbing import Plumbing
 from .removal import remove_tree
@@ -265,20 +266,10 @@ class Run:
         lines = [advice.sandbox_line(problem) for problem in self.output.problems()]
         remedies: list[Need] = []
         if outcome == "limit" and self._limit:
-            name, peak = self._limit
-            most = format_limit(name, limit_values(self._limits)[name])
-            lines.append(
-                advice.sandbox_line(
-                    f"Stopped at the {name} limit of {most}; the peak was {format_limit(name, peak)}"
-                )
-            )
+            lines.append(limit_note(self._limits, *self._limit))
         elif outcome == "denied" or (violations and self._had_returned and outcome == "success"):
-            first, (remedies, hint) = next(iter(violations.items()))
-            more = f" ({len(violations) - 1} more in the audit log)" if len(violations) > 1 else ""
-            text = (
-                f"Blocked an attempt to {advice.verb(first.operation)} {first.target}: {first.reason}{more}"
-            )
-            lines.append(advice.sandbox_line(text, hint))
+            line, remedies = block_note(self.mediator)
+            lines.append(line)
         elif outcome == "failure":
             lines += map(advice.sandbox_line, self.mediator.hints_on_failure())
         return m.Ending(
