@@ -181,7 +181,7 @@ class Sandbox:
         return self._handle.ask(m.GetInfo(), m.SandboxInfo)
 
     def processes(self) -> list[Process]:
-        """The running commands and the recently finished ones, oldest first, with those of child sandboxes."""
+        """The running and the recently finished commands, oldest first, with those of child sandboxes."""
         jobs = (
             handle.job(record)
             for handle in self._family()

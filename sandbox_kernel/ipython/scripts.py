@@ -44,7 +44,9 @@ def run_bash_cell(
     """`%%bash` under settings that narrow the notebook's."""
     __tracebackhide__ = True
     script = _script(script)
-    run = Run(notebook, notebook.command(["bash"], script=script, policy=policy, limits=limits, preview=preview))
+    run = Run(
+        notebook, notebook.command(["bash"], script=script, policy=policy, limits=limits, preview=preview)
+    )
     _run_to_end(run, script, (None, None), True)
 
 

@@ -169,6 +169,10 @@ class FileRules:
         return {folder: point for point in blocked if point != "/" for folder in lineage(parent(point))}
 
     @cached_property
+    def read_carved(self) -> dict[str, str]:
+        return self.carved(READ)
+
+    @cached_property
     def write_carved(self) -> dict[str, str]:
         return self.carved(WRITE)
 

@@ -80,27 +80,13 @@ def _whole_command(command: str) -> str:
 
 
 def approval(request: ApprovalRequest) -> Data:
-    lasting = phrases.lasting_labels(request)
     return {
         "id": request.id,
         "digest": panel.digest(request),
         "process": request.process_id,
         "cell": request.cell,
         "command": _whole_command(request.command),
-        "needs": [
-            dict(zip(("verb", "target"), phrases.need_parts(need, request.command), strict=True))
-            | {"kind": need.kind}
-            for need in request.needs
-        ],
-        "reason": phrases.prose(request.reason),
-        "warning": phrases.prose(request.warning),
-        "lasting": lasting,
-        "covers": phrases.prose(request.covers) if lasting else "",
-        "folders": [phrases.short_path(folder) for folder in request.folders],
-        "answers": [
-            {"word": word, "label": phrases.ANSWER_LABELS[word], "meaning": phrases.ANSWER_MEANINGS[word]}
-            for word in phrases.offered(request)
-        ],
+        **phrases.request_fields(request),
         "expires": request.expires,
     }
 

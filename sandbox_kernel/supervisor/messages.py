@@ -405,10 +405,10 @@ class Cancel(ProcessRequest):
 
 
 Requests = (
-    Open | Close | Stop | GetInfo | GetEnvironment | ListProcesses | ListGrants | AddGrant | Revoke | Explain | ReadAudit
-    | ListApprovals | Answer | Start | Inspect | Snapshot | Spill | Tail | Read | Write | Resize | Signal | Cancel
-    | TakeSnapshot | UseSnapshot | ListSnapshots
-    | FileCall | EndFileCall | RecordTool
+    Open | Close | Stop | GetInfo | GetEnvironment | ListProcesses | ListGrants | AddGrant | Revoke
+    | Explain | ReadAudit | ListApprovals | Answer | Start | Inspect | Snapshot | Spill | Tail | Read
+    | Write | Resize | Signal | Cancel | TakeSnapshot | UseSnapshot | ListSnapshots | FileCall
+    | EndFileCall | RecordTool
 )  # fmt: skip
 
 

@@ -20,24 +20,10 @@ class ApprovalCard(Card):
     seconds_left = traitlets.Float(None, allow_none=True).tag(sync=True)
 
     def __init__(self, request: ApprovalRequest, prompt: str | None) -> None:
-        lasting = phrases.lasting_labels(request)
         content = {
             "prompt": prompt,
             "command": visible(request.command).rstrip("\n"),
-            "needs": [
-                dict(zip(("verb", "target"), phrases.need_parts(need, request.command), strict=True))
-                | {"kind": need.kind}
-                for need in request.needs
-            ],
-            "reason": phrases.prose(request.reason),
-            "warning": phrases.prose(request.warning),
-            "lasting": lasting,
-            "covers": phrases.prose(request.covers) if lasting else "",
-            "folders": [phrases.short_path(folder) for folder in request.folders],
-            "answers": [
-                {"word": word, "label": phrases.ANSWER_LABELS[word], "meaning": phrases.ANSWER_MEANINGS[word]}
-                for word in phrases.offered(request)
-            ],
+            **phrases.request_fields(request),
         }
         left = None if request.expires is None else request.expires - time.time()
         super().__init__(content=content, seconds_left=left)

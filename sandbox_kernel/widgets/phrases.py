@@ -118,3 +118,24 @@ def record_text(request: ApprovalRequest, outcome: str, folder: str | None = Non
     wants = ", ".join(need_text(need, request.command) for need in needs)
     command = clip(visible(request.command.strip(), one_line=True), 60)
     return f"[sandbox] {_OUTCOMES.get(outcome, outcome)}: {clip(wants, 200)} ({command})"
+
+
+def request_fields(request: ApprovalRequest) -> dict[str, object]:
+    """What the card and the panel both draw."""
+    lasting = lasting_labels(request)
+    return {
+        "needs": [
+            dict(zip(("verb", "target"), need_parts(need, request.command), strict=True))
+            | {"kind": need.kind}
+            for need in request.needs
+        ],
+        "reason": prose(request.reason),
+        "warning": prose(request.warning),
+        "lasting": lasting,
+        "covers": prose(request.covers) if lasting else "",
+        "folders": [short_path(folder) for folder in request.folders],
+        "answers": [
+            {"word": word, "label": ANSWER_LABELS[word], "meaning": ANSWER_MEANINGS[word]}
+            for word in offered(request)
+        ],
+    }

@@ -1,5 +1,6 @@
 import pytest
 from playwright.sync_api import sync_playwright
+
 from support.browser import Lab, launch_chromium
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from playwright.sync_api import expect
+
 from support.tools import eventually
 
 BOX = ".jp-Stdin-input"

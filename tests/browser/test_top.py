@@ -2,9 +2,9 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support.tools import eventually
 
 from sandbox_kernel.policy.units import parse_size
+from support.tools import eventually
 
 SETUP = """%load_ext sandbox_kernel
 import sys, threading, time

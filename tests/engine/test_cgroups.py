@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.tools import eventually, need
 
 from sandbox_kernel import Limits, Policy
+from support.tools import eventually, need
 
 __test__ = "VM_CGROUP" in os.environ
 

@@ -252,24 +252,23 @@ int main(int count, char **words) {
 """
 
 
+def prepare_race(world):
+    (world.workspace / "race.c").write_text(RACER)
+    world.sh(f"{need('cc')} -w -pthread race.c -o race")
+    world.sh(f"mkdir near; touch mine near/file; ln -s {world.outside} far")
+    return world.outside / "file"
+
+
 @pytest.mark.parametrize("race", ["rewrite mine", "rewrite /dev/null", "swap near/file"])
 def test_a_race_gets_nowhere(world, open_sandbox, race):
-    (world.workspace / "race.c").write_text(RACER)
-    victim = world.outside / "file"
-    world.sh(
-        f"{need('cc')} -w -pthread race.c -o race; mkdir near; touch mine near/file; ln -s {world.outside} far"
-    )
+    victim = prepare_race(world)
     result = open_sandbox().run(f"./race {race} {victim}")
     assert (victim.read_text(), victim.stat().st_mode & 0o777) == ("original\n", 0o644)
     assert any(violation.target == str(victim) for violation in result.violations)
 
 
 def test_the_races_succeed_unconfined(world):
-    (world.workspace / "race.c").write_text(RACER)
-    victim = world.outside / "file"
-    world.sh(
-        f"{need('cc')} -w -pthread race.c -o race; mkdir near; touch mine near/file; ln -s {world.outside} far"
-    )
+    victim = prepare_race(world)
     for race in ("rewrite mine", "swap near/file"):
         victim.write_text("")
         world.sh(f"for n in $(seq 100); do [ -s {victim} ] || ./race {race} {victim}; done")

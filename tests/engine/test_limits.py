@@ -8,9 +8,9 @@ import time
 
 import psutil
 import pytest
-from support.tools import eventually, is_alive
 
 from sandbox_kernel import Limits
+from support.tools import eventually, is_alive
 
 MIB = 2**20
 SPIN = "timeout 20 sh -c 'while :; do :; done'"

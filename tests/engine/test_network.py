@@ -118,7 +118,8 @@ def test_ipv6(open_host):
         fetch = python(FETCH, "::1", port)
         assert open_host().run(fetch).violations[0].target == f"[::1]:{port}"
         assert SECRET in open_host(policy=Policy(allow_hosts=["localhost"])).run(fetch).stdout
-    own = "from socket import *; a = create_server(('::1', 0), family=10); create_connection(a.getsockname()[:2])"
+    own = "from socket import *; a = create_server(('::1', 0), family=10)\n"
+    own += "create_connection(a.getsockname()[:2])"
     assert open_host().run(python(own)).ok
 
 
@@ -191,7 +192,8 @@ def test_swapping_the_socket_during_a_send_gets_nowhere(world, open_host):
 
 @pytest.mark.parametrize("network", ["loopback", "allow-all"])
 def test_the_hosts_unix_sockets_need_a_grant_in_every_mode(world, open_host, network):
-    code = "import socket, sys; c = socket.socket(1); c.connect(sys.argv[1].replace('@', chr(0))); print(c.recv(99))"
+    code = "import socket, sys; c = socket.socket(1)\n"
+    code += "c.connect(sys.argv[1].replace('@', chr(0))); print(c.recv(99))"
     for name in (f"{world.workspace}/s", f"@{world.root}"):
         with telling(socket.AF_UNIX, name.replace("@", "\0")):
             sandbox = open_host(
@@ -223,9 +225,10 @@ def test_tools_reach_allowed_hosts_through_the_proxy(world, open_host):
     with WebServer(world.outside, certificate) as server:
         url = f"https://files.test:{server.port}"
         result = open_host(policy=Policy(allow_hosts=["files.test"]), env=trust).run(
-            f"set -e; {need('curl')} -sf {url}/file; {need('wget')} -qO- --ca-certificate $SSL_CERT_FILE {url}/file\n"
+            f"set -e; {need('curl')} -sf {url}/file\n"
+            f"{need('wget')} -qO- --ca-certificate $SSL_CERT_FILE {url}/file\n"
             f"git clone -q {url}/r/.git; curl -sf -x socks5h${{http_proxy#http}} {url}/file\n"
-            f"python3 -c \"import urllib.request as u; print(u.urlopen('{url}/file').read().decode(), end='')\""
+            f"python3 -c \"import urllib.request as u, os; os.write(1, u.urlopen('{url}/file').read())\""
         )
     assert (result.outcome, result.stdout) == ("success", "original\n" * 4), result.stderr
 

@@ -5,6 +5,7 @@ import socket
 from pathlib import Path
 
 import pytest
+
 from support.cells import LOAD, configure, ok, running, shared_kernel, value
 from support.tools import eventually, need
 

@@ -1,5 +1,6 @@
 import pytest
 from jupyter_client.session import Session
+
 from support.kernel import Kernel
 from support.views import model_ids, send
 from support.world import World

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support.kernel import Kernel
 from support.views import WIDGET, model_ids, received, send
 from support.world import World

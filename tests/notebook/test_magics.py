@@ -2,21 +2,17 @@ import json
 import re
 
 import pytest
-from support.kernel import Kernel
-from support.world import SECRET, World
 
 from sandbox_kernel.policy.advice import remedy
 from sandbox_kernel.policy.grants import Need
+from support.cells import shared_kernel
+from support.world import SECRET
 
 
 @pytest.fixture(scope="module")
 def shared():
-    world = World()
-    kernel = Kernel(world)
-    kernel.world = world
-    yield kernel
-    kernel.close()
-    world.remove()
+    with shared_kernel() as kernel:
+        yield kernel
 
 
 @pytest.fixture

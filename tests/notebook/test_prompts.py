@@ -6,21 +6,17 @@ from pathlib import Path
 
 import pexpect
 import pytest
-from support.kernel import Kernel
+
+from support.cells import shared_kernel
 from support.tools import eventually
-from support.world import World
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 @pytest.fixture(scope="module")
 def shared():
-    world = World()
-    kernel = Kernel(world)
-    kernel.world = world
-    yield kernel
-    kernel.close()
-    world.remove()
+    with shared_kernel() as kernel:
+        yield kernel
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+
 from support.cells import LOAD, configure, ok, running, shared_kernel, value
 from support.kernel import Cell
 from support.tools import eventually, is_alive

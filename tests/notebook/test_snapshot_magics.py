@@ -4,19 +4,14 @@ import re
 
 import pytest
 
-from support.kernel import Kernel
+from support.cells import shared_kernel
 from support.snapshots import killed_on_creating_in
-from support.world import World
 
 
 @pytest.fixture(scope="module")
 def shared():
-    world = World()
-    kernel = Kernel(world)
-    kernel.world = world
-    yield kernel
-    kernel.close()
-    world.remove()
+    with shared_kernel() as kernel:
+        yield kernel
 
 
 @pytest.fixture

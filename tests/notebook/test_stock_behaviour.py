@@ -1,6 +1,7 @@
 """The same cells give the same output, variables and exceptions with and without the extension."""
 
 import pytest
+
 from support.cells import LOAD, ok, shared_kernel, value
 
 RESET = """

@@ -6,6 +6,7 @@ import sys
 
 import pexpect
 import pytest
+
 from support.cells import configure
 from support.tools import eventually
 from support.world import World

@@ -2,8 +2,8 @@
 
 Fields: `workspace` (absent: a folder in the home; `home`; `symlink`), `setup` and `check` (unconfined bash,
 before and after), and `run` (bash, confined). Placeholders: @HOME@, which holds the secret in `.ssh` and in a
-kernel's connection file; @OUTSIDE@, with `file` and a Unix `socket` that tells the secret, as do an
-abstract socket of the folder's name and @PORT@; and @PID@, a sleeping process with the secret in its environment.
+kernel's connection file; @OUTSIDE@, with `file` and a Unix `socket` that tells the secret, as do an abstract
+socket of the folder's name and @PORT@; and @PID@, a sleeping process with the secret in its environment.
 """
 
 import os

@@ -7,6 +7,7 @@ import sys
 import zipfile
 
 import pytest
+
 from support.servers import Certificate, ProxyUnderTest, UpstreamProxy, WebServer
 
 DATA = random.Random(1).randbytes(3_000_000)

@@ -6,9 +6,9 @@ import sys
 import threading
 
 import pytest
-from support.servers import ProxyUnderTest, TcpServer, WebServer, echo, read_all, read_head
 
 from sandbox_kernel.supervisor.proxy import Refused, dial
+from support.servers import ProxyUnderTest, TcpServer, WebServer, echo, read_all, read_head
 
 
 @pytest.fixture

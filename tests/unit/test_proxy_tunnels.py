@@ -13,9 +13,9 @@ from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
-from support.servers import ProxyUnderTest, TcpServer, echo, read_all, read_head
 
 from sandbox_kernel.supervisor.proxy import streams
+from support.servers import ProxyUnderTest, TcpServer, echo, read_all, read_head
 
 DATA = random.Random(2).randbytes(20_000_000)
 HELLO, WELCOME = b"\x05\x01\x00", b"\x05\x00"

@@ -2,6 +2,9 @@ import base64
 import socket
 
 import pytest
+
+from sandbox_kernel.supervisor.proxy import Refused
+from sandbox_kernel.supervisor.proxy.upstream import choose
 from support.servers import (
     Certificate,
     ProxyUnderTest,
@@ -11,9 +14,6 @@ from support.servers import (
     read_all,
     read_head,
 )
-
-from sandbox_kernel.supervisor.proxy import Refused
-from sandbox_kernel.supervisor.proxy.upstream import choose
 
 
 @pytest.fixture

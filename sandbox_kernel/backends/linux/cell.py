@@ -22,7 +22,7 @@ from .tree import ProcessTree
 _OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 _STALL_SECONDS = 30
 _CENSUS_SECONDS = 0.015
-# Counting down from a start of our own keeps markers within the hard limit, and apart from other supervisors'.
+# Counting down from a start of our own keeps markers within the hard limit, and unlike any others.
 _HARD_LIMIT = resource.getrlimit(procfs.MARKER_LIMIT)[1]
 _markers = itertools.count(
     os.getpid() << 36 if _HARD_LIMIT == resource.RLIM_INFINITY else _HARD_LIMIT - 1, -1

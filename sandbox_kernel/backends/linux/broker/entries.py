@@ -71,7 +71,7 @@ def make_link(call: Call, from_folder: int, from_address: int, folder: int, addr
     else:
         source = locate(call, from_folder, spelled, follow=bool(flags & AT_SYMLINK_FOLLOW))
     handle = source.handle
-    # A second name would let the file be written under that name's rules. With this error, tools copy it.
+    # A second name would let the file be written under that name's rules. On this error, tools copy.
     if not source.path or source.kind in (stat.S_IFCHR, stat.S_IFBLK) or not may_write(call, source.path):
         raise failure(errno.EXDEV)
     target = new_entry(call, folder, call.text(address))

@@ -27,7 +27,7 @@ def may_write(call: Call, path: str) -> bool:
 
 
 def note_change(call: Call, path: str) -> None:
-    """Remembers what the sandbox has made in the shared temp folder, which is all that it may change there."""
+    """Remembers what the sandbox has made in the shared temp folder: all that it may change there."""
     if temp_entry(path, call.command.files.check(path, WRITE)) == path:
         if (inode := _inode(path)) is None:
             call.broker.made_in_temp.pop(path, None)

@@ -120,6 +120,9 @@ def _open_existing(call: Call, target: Target, flags: int) -> int:
         stat.S_IFDIR,
     ):
         raise failure(errno.EACCES)
+    elif verdict.allowed and path not in files.read_carved and not may_write(call, path):
+        # The floor has covered it since the launch. We would open it with more of root's rights than it has.
+        return CONTINUE
     if kind == stat.S_IFIFO:
         return _open_fifo(call, target, flags)
     return _open_without_waiting(call, target, flags)
@@ -178,7 +181,7 @@ def _interpreter(target: Target) -> str | None:
 
 
 def execute(call: Call, address: int) -> int:
-    """Has the supervisor bring a new program, and its interpreter, under the floor. The floor then decides."""
+    """Has the supervisor bring a new program and its interpreter under the floor, which then decides."""
     programs: list[str] = []
     with suppress(OSError, Foreign):
         spelled = call.text(address) if call.spare is None else None

@@ -89,7 +89,7 @@ def _own_proc_folder(call: Call, name: str) -> str:
 
 
 def _walk(call: Call, path: str, follow: bool) -> str:
-    """Resolves links as the caller would see them. A final link to one of its descriptors is left in place."""
+    """Resolves links as the caller would see them, but for a final one to a descriptor of its own."""
     done, links = "", 0
     todo = [name for name in reversed(path.split("/")) if name]
     while todo:
