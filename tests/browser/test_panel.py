@@ -217,10 +217,15 @@ def test_it_reconnects_and_asks_for_readings_only_while_in_sight(notebook, panel
     expect(panel.get_by_role("meter", name="CPU")).to_be_visible()
     page.evaluate("window.jupyterapp.shell.collapseLeft()")
     assert json.loads(page.wait_for_function("window.feed?.text").json_value()) == {"watch": False}
-    page.evaluate("window.old = window.feed.socket; window.old.close()")
-    page.wait_for_function(
-        "document.querySelector('#jp-main-statusbar .skp-status').dataset.tone === 'unknown'"
+    while_lost = page.evaluate(
+        """() => new Promise((resolve) => {
+            const item = document.querySelector("#jp-main-statusbar .skp-status");
+            window.old = window.feed.socket;
+            window.old.addEventListener("close", () => resolve(item.textContent));
+            window.old.close();
+        })"""
     )
+    assert while_lost == "Sandbox: unknown"
     page.wait_for_function("window.feed.socket !== window.old")
     expect(status(notebook)).to_have_text("Sandbox: workspace-write")
     run(notebook, "box.run('echo again');")
