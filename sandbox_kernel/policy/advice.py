@@ -92,7 +92,7 @@ def describe(need: Need) -> str:
     if need == Need("host", "*"):
         return "connecting to any public host"
     verbs = {"run": "running", "read": "reading", "write": "writing to", "host": "connecting to"}
-    return f"{verbs.get(need.kind, 'using')} {visible(need.target, one_line=True)[:200]}"
+    return f"{verbs.get(need.kind, 'using')} {visible(need.target, one_line=True)}"
 
 
 def coverage(needs: Iterable[Need], bound_to: str) -> str:
