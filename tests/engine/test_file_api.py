@@ -185,3 +185,10 @@ def test_a_stopped_sandbox_starts_again_and_a_closed_one_refuses(world):
             files.lock("")
     with pytest.raises(RuntimeError, match="closed"):
         files.read_text("f")
+
+
+def test_an_edit_cannot_multiply_a_file_past_the_limit(world, files):
+    (path := world.workspace / "file").write_text("a" * 100_000)
+    with pytest.raises(ValueError, match="the limit is 256 MiB"):
+        files.edit(path, "a", "b" * 3000, replace_all=True)
+    assert path.read_text() == "a" * 100_000

@@ -12,9 +12,9 @@ from ...policy.units import format_size
 from . import actions as a
 from . import text
 from .fence import Denied, Fence
+from .text import LARGEST
 from .walking import Glob, Walk
 
-LARGEST = 256 * 2**20
 # With the longest paths, a reply must still fit in a message.
 _MOST_CHARACTERS = 2**22
 _KINDS: dict[int, Literal["file", "folder", "link", "other"]] = {

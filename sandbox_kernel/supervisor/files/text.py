@@ -3,6 +3,8 @@
 import codecs
 import re
 
+from ...policy.units import format_size
+
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
@@ -14,6 +16,7 @@ _MARKS = (
 _ENDING = re.compile(r"\r\n?|\n")
 _ADVICE = "If it is text, give its encoding, such as encoding='cp1252' or 'utf-16-le'."
 HEAD = 8192
+LARGEST = 256 * 2**20
 
 
 def sniff(head: bytes, encoding: str | None) -> tuple[bytes, str]:
@@ -79,6 +82,14 @@ def _replaced(text: str, old: str, new: str, replace_all: bool) -> tuple[str, in
     return "".join([*pieces, text[done:]]), len(starts)
 
 
+def _growth(text: str, old: str, new: str, codec: str, replace_all: bool) -> int:
+    """The most bytes that the edit could add."""
+    count = _plain(text).count(old)
+    widest = new.replace("\n", "\r\n") if "\r\n" in text else new
+    each = len(widest.encode(codec, "replace")) - len(old.encode(codec, "replace"))
+    return each * (count if replace_all else min(count, 1))
+
+
 def edited(data: bytes, old: str, new: str, *, replace_all: bool, encoding: str | None) -> tuple[bytes, int]:
     """The new contents, and how many places were changed."""
     if not old:
@@ -92,7 +103,13 @@ def edited(data: bytes, old: str, new: str, *, replace_all: bool, encoding: str 
             raise UnicodeError
     except UnicodeError:
         raise not_encoded_as(codec) from None
-    text, count = _replaced(text, _plain(old), _plain(new), replace_all)
+    old, new = _plain(old), _plain(new)
+    if (size := len(data) + _growth(text, old, new, codec, replace_all)) > LARGEST:
+        raise ValueError(
+            f"The edit would make it {format_size(size)}, and the limit is {format_size(LARGEST)}. "
+            "Replace fewer places, or use a command."
+        )
+    text, count = _replaced(text, old, new, replace_all)
     try:
         return mark + text.encode(codec, errors), count
     except UnicodeEncodeError as error:
