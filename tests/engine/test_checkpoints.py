@@ -12,6 +12,7 @@ import pytest
 from sandbox_kernel import Policy, PolicyError, Sandbox, SandboxError
 from sandbox_kernel.policy.changes import TooLargeError
 from sandbox_kernel.supervisor.snapshots import scanning
+from sandbox_kernel.supervisor.snapshots.tree import Tree
 from support.snapshots import (
     PROJECT,
     UPHEAVAL,
@@ -338,3 +339,27 @@ def test_a_dead_owner_leaves_its_newest_three_for_a_week(world, open_any):
     header.write_text(json.dumps(json.loads(header.read_text()) | {"created": time.time() - 8 * 86400}))
     newest = sandbox.checkpoint()
     assert [each.id for each in sandbox.checkpoints()] == [*ids[3:], newest.id]
+
+
+@pytest.mark.parametrize(("name", "levels"), [("d", 3000), ("d" * 200, 30)], ids=["deep", "long"])
+def test_folders_nested_too_far_are_refused_but_a_restore_removes_them(world, open_any, name, levels):
+    world.sh("echo old > file")
+    sandbox, before = open_any(), contents(world.workspace)
+    checkpoint = sandbox.checkpoint()
+    (nest := world.workspace / "nest").mkdir()
+    for _ in range(levels):
+        (outer := world.workspace / "outer").mkdir()
+        nest.rename(outer / name)
+        outer.rename(nest)
+    for attempt in (checkpoint.diff, sandbox.checkpoint):
+        with pytest.raises(TooLargeError, match=r"in nest/d.* nested past.*Remove them"):
+            attempt()
+    assert checkpoint.restore().left_alone == {}
+    assert contents(world.workspace) == before
+
+
+def test_a_comparison_gives_up_on_too_many_files(world, monkeypatch):
+    world.sh("mkdir few many; touch few/1 many/{1..20}")
+    monkeypatch.setattr(scanning, "MOST_LISTED", 20)
+    with Tree(str(world.workspace)) as tree, pytest.raises(TooLargeError, match="seen was many"):
+        scanning.compare(tree, {}, {"": True}, lambda path: True)

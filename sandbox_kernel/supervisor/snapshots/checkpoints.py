@@ -80,7 +80,14 @@ def restore(snapshot: Snapshot, bounds: Bounds) -> Report:
     header = snapshot.header()
     with Tree(bounds.workspace) as tree:
         before = snapshot.entries().before
-        since = compare(tree, before, header.scope, bounds.shows, lambda path: not bounds.objection(path))
+        since = compare(
+            tree,
+            before,
+            header.scope,
+            bounds.shows,
+            may_open=lambda path: not bounds.objection(path),
+            may_cut=lambda path: path not in before and bounds.may_remove_whole(path),
+        )
         # An old time would tell `make` that what was built from the file, and is not covered, is up to date.
         writer = Writer(tree, bounds, snapshot, careful=False, keep_times=header.scope.get("", False))
         back = {path: Change(new, old) for path, (old, new) in since.items()}

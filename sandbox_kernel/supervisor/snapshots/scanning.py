@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,6 +15,11 @@ from .tree import GONE, Entry, Tree, above, is_folder
 
 MOST_BYTES = 2**30
 MOST_ENTRIES = 100_000
+MOST_DEPTH = 128
+LONGEST_PATH = 4096
+# More than can be stored, since a restore has to see what it removes.
+MOST_LISTED = 500_000
+_MOST_LISTED_CHARACTERS = 2**27
 
 Test = Callable[[str], bool]
 
@@ -23,10 +29,51 @@ class Change(NamedTuple):
     new: Entry | None
 
 
+def _never(path: str) -> bool:
+    return False
+
+
+def is_too_deep(path: str) -> bool:
+    return len(path) > LONGEST_PATH or path.count("/") >= MOST_DEPTH
+
+
+def _too_deep(path: str) -> TooLargeError:
+    start = "/".join(path.split("/")[:3])
+    return TooLargeError(
+        f"The folders in {shown_name(start)} are nested past the limit of {MOST_DEPTH} levels or "
+        f"{LONGEST_PATH:,} characters. Remove them, or name only the folders that matter.",
+        paths=[start],
+    )
+
+
+class _Listing:
+    """Counts paths before they are built."""
+
+    def __init__(self) -> None:
+        self._counts, self._count, self._characters = Counter[str](), 0, 0
+
+    def paths(self, folder: str, names: list[str]) -> Iterator[str]:
+        self._counts[folder.partition("/")[0]] += len(names)
+        self._count += len(names)
+        self._characters += len(names) * len(folder) + sum(map(len, names))
+        if self._count > MOST_LISTED or self._characters > _MOST_LISTED_CHARACTERS:
+            ((largest, _),) = self._counts.most_common(1)
+            raise TooLargeError(
+                f"There are too many files and folders to go through; the largest part seen was "
+                f"{shown_name(largest)}. Remove it, or name only the folders that matter.",
+                paths=[largest],
+            )
+        return (f"{folder}/{name}" if folder else name for name in names)
+
+
 def walk(
-    tree: Tree, scope: Scope, shows: Test, may_open: Test = lambda path: False
+    tree: Tree, scope: Scope, shows: Test, may_open: Test = _never, may_cut: Test = _never
 ) -> Iterator[tuple[str, Entry]]:
-    """Takes what it cannot see out of `scope`. A folder shut to its owner is opened if `may_open` says so."""
+    """Takes what it cannot see out of `scope`. A folder shut to its owner is opened if `may_open` says so.
+
+    A path that is too deep is an error, unless `may_cut` lets it stand for all beneath it.
+    """
+    listing = _Listing()
     waiting = sorted((path for path, covered in scope.items() if covered), reverse=True)
     while waiting:
         path = waiting.pop()
@@ -34,11 +81,13 @@ def walk(
             if not shows(path):
                 scope[path] = False
             elif entry := tree.look(path):
+                if (deep := is_too_deep(path)) and not may_cut(path):
+                    raise _too_deep(path)
                 yield path, entry
-                if entry.kind == "folder":
+                if entry.kind == "folder" and not deep:
                     if entry.mode & 0o500 != 0o500 and may_open(path):
                         tree.set_folder_mode(path, entry.mode | 0o700)
-                    inside = (f"{path}/{name}" if path else name for name in tree.names(path))
+                    inside = listing.paths(path, tree.names(path))
                     waiting += (child for child in inside if child not in scope)
         except PermissionError:
             scope[path] = False
@@ -80,10 +129,15 @@ def matches(tree: Tree, path: str, found: Entry | None, known: Entry | None) -> 
 
 
 def compare(
-    tree: Tree, before: dict[str, Entry], scope: Scope, shows: Test, may_open: Test = lambda path: False
+    tree: Tree,
+    before: dict[str, Entry],
+    scope: Scope,
+    shows: Test,
+    may_open: Test = _never,
+    may_cut: Test = _never,
 ) -> dict[str, Change]:
     scope = dict(scope)
-    now = dict(walk(tree, scope, shows, may_open))
+    now = dict(walk(tree, scope, shows, may_open, may_cut))
     paths = {*now, *(path for path in before.keys() - now.keys() if covers(scope, path) and shows(path))}
     return {
         path: Change(before.get(path), now.get(path))
@@ -105,7 +159,9 @@ def with_digests(tree: Tree, changes: dict[str, Change]) -> dict[str, Change]:
 
 def worth_naming(changes: dict[str, Change]) -> list[str]:
     """A folder that came or went goes without saying if something in it is named."""
-    holders = {folder for path in changes for folder in above(path)}
+    holders = set[str]()
+    for path in changes:
+        holders.update(takewhile(lambda folder: folder not in holders, above(path)))
 
     def is_implied(path: str) -> bool:
         return path in holders and None in changes[path] and any(map(is_folder, changes[path]))

@@ -57,6 +57,12 @@ class Bounds:
             return "a link here would redirect a rule of the policy"
         return ""
 
+    def may_remove_whole(self, path: str) -> bool:
+        """Whether one rule, which allows it, holds for everything beneath the path."""
+        real = self.absolute(path)
+        others = (*self._files.points, *self._left_out)
+        return not self.objection(path) and not any(within(other, real) for other in others)
+
     def _named(self, spelled: str) -> str:
         real = self._rulebook.surveyor.real(spelled)
         if not within(real, self.workspace):

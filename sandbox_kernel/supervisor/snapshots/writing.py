@@ -11,7 +11,8 @@ from contextlib import suppress
 from typing import TypeVar
 
 from ...policy.changes import Report
-from .scanning import Change, worth_naming
+from ..removal import remove_tree
+from .scanning import Change, is_too_deep, worth_naming
 from .scope import Bounds
 from .store import Snapshot
 from .tree import Entry, Tree, above, is_folder
@@ -79,6 +80,9 @@ class Writer:
             raise OSError(errno.EBUSY, "It was changed meanwhile")
         self._prepare(next(above(path)))
         folder, name = self._tree.place(path)
+        if is_too_deep(path) and not self._careful:
+            remove_tree(f"/proc/self/fd/{folder}/{name}")
+            return
         try:
             (os.rmdir if old.kind == "folder" else os.unlink)(name, dir_fd=folder)
         except OSError as error:
