@@ -211,3 +211,20 @@ def test_in_the_shared_temp_folder_a_sandbox_changes_only_what_it_made(world, op
             shutil.rmtree(path, ignore_errors=True)
             with suppress(OSError):
                 os.unlink(path)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs a file of another user's")
+def test_roots_capabilities_are_not_lent_to_edits_or_snapshots(world, open_any):
+    world.sh(f"mkdir shut; echo {SECRET} | tee file shut/inner; chown 12345 file shut")
+    world.sh("chmod 600 file; chmod 700 shut")
+    sandbox = open_any()
+    for guess in (SECRET, "wrong"):
+        with pytest.raises(PermissionError):
+            sandbox.files.edit("file", guess, "")
+    assert SECRET not in sandbox.run("rm -f file; mv shut moved", preview=True).changes.diff()
+    checkpoints = sandbox.checkpoint(), sandbox.checkpoint("shut/inner")
+    world.sh("mv file renamed; echo more >> shut/inner")
+    assert [one.diff().splitlines() for one in checkpoints] == [
+        [f"added renamed (unreadable, {(world.workspace / 'renamed').stat().st_size} B)"],
+        [],
+    ]

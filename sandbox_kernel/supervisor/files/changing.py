@@ -103,12 +103,10 @@ def write(fence: Fence, path: str, data: bytes) -> None:
 
 
 def edit(fence: Fence, path: str, action: a.Edit) -> int:
+    with without_capabilities():
+        original = read_bytes(fence, path)
     data, count = text.edited(
-        read_bytes(fence, path),
-        action.old,
-        action.new,
-        replace_all=action.replace_all,
-        encoding=action.encoding,
+        original, action.old, action.new, replace_all=action.replace_all, encoding=action.encoding
     )
     write(fence, path, data)
     return count

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ...backends.linux.syscalls import without_capabilities
 from ...policy.changes import TooLargeError
 from ...policy.units import format_size
 from .scope import Scope, covers, shown_name
@@ -66,6 +67,11 @@ class _Listing:
         return (f"{folder}/{name}" if folder else name for name in names)
 
 
+def _look(tree: Tree, path: str) -> Entry | None:
+    with without_capabilities():
+        return tree.look(path)
+
+
 def walk(
     tree: Tree, scope: Scope, shows: Test, may_open: Test = _never, may_cut: Test = _never
 ) -> Iterator[tuple[str, Entry]]:
@@ -80,7 +86,7 @@ def walk(
         try:
             if not shows(path):
                 scope[path] = False
-            elif entry := tree.look(path):
+            elif entry := _look(tree, path):
                 if (deep := is_too_deep(path)) and not may_cut(path):
                     raise _too_deep(path)
                 yield path, entry

@@ -15,8 +15,11 @@ from typing import BinaryIO, Literal, Self
 
 from msgspec import Struct
 
+from ...backends.linux.syscalls import without_capabilities
+
 _FICLONE = 0x40049409
 _PIN = os.O_PATH | os.O_NOFOLLOW
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _CHUNK = 2**20
 # What a call reports when a name is gone, or is no longer the kind of thing that it was.
 GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -130,15 +133,18 @@ class Tree:
         return _entry(status)
 
     def names(self, path: str) -> list[str]:
-        listing = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=self.folder(path))
+        with without_capabilities():
+            listing = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=self.folder(path))
         try:
             return os.listdir(listing)
         finally:
             os.close(listing)
 
     def open(self, path: str) -> BinaryIO:
-        folder, name = self.place(path)
-        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
+        """Even for root, this opens only what a command could."""
+        with without_capabilities():
+            folder, name = self.place(path)
+            descriptor = os.open(name, _READ, dir_fd=folder)
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)
             raise FileNotFoundError(errno.ENOENT, "It is no longer a file")
