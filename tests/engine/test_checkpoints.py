@@ -1,5 +1,6 @@
 """Checkpoints: what they notice, what they bring back, and what they keep away from."""
 
+import copy
 import json
 import mmap
 import os
@@ -363,3 +364,18 @@ def test_a_comparison_gives_up_on_too_many_files(world, monkeypatch):
     monkeypatch.setattr(scanning, "MOST_LISTED", 20)
     with Tree(str(world.workspace)) as tree, pytest.raises(TooLargeError, match="seen was many"):
         scanning.compare(tree, {}, {"": True}, lambda path: True)
+
+
+def test_a_child_has_only_the_snapshots_that_it_took(world, open_any):
+    parent = open_any()
+    child, sibling = parent.child(), parent.child()
+    checkpoint, own = parent.checkpoint(), child.checkpoint()
+    preview = sibling.run("echo new > file", preview=True).changes
+    assert ([one.id for one in child.checkpoints()], child.previews()) == ([own.id], [])
+    for theirs, action in [(checkpoint, "discard"), (preview, "diff")]:
+        borrowed = copy.copy(theirs)
+        borrowed._sandbox = child
+        with pytest.raises(SandboxError, match="only what it took"):
+            getattr(borrowed, action)()
+    assert [one.id for one in parent.checkpoints()] == [checkpoint.id, own.id]
+    assert own.paths() == []

@@ -92,8 +92,11 @@ class Keeper:
     def _info(self, id: str, header: Header) -> m.SnapshotInfo:
         return m.SnapshotInfo(id, header.kind, header.state, header.created, id in self._store.held)
 
+    def _may_use(self, id: str) -> bool:
+        return not self._setup.parent or id in self._store.held
+
     def _list(self) -> list[m.SnapshotInfo]:
-        return [self._info(id, header) for id, header in self._store.headers()]
+        return [self._info(id, header) for id, header in self._store.headers() if self._may_use(id)]
 
     def _take(self, request: m.TakeSnapshot, bounds: Bounds) -> str:
         scope = bounds.scope(request.paths)
@@ -123,6 +126,10 @@ class Keeper:
 
     def _use(self, request: m.UseSnapshot, bounds: Bounds) -> m.Written | bytes | None:
         snapshot, action = self._store.get(request.snapshot), request.action
+        if not self._may_use(snapshot.id):
+            raise SnapshotError(
+                f"A child sandbox can use only what it took. Use {snapshot.id} from the parent."
+            )
         header = snapshot.header()
         is_preview = header.kind == "preview"
         if action == "finish" and snapshot.id in self._mirrors:
