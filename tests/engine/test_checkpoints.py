@@ -379,3 +379,12 @@ def test_a_child_has_only_the_snapshots_that_it_took(world, open_any):
             getattr(borrowed, action)()
     assert [one.id for one in parent.checkpoints()] == [checkpoint.id, own.id]
     assert own.paths() == []
+
+
+def test_the_search_for_renames_reads_only_so_much(world, monkeypatch):
+    world.sh("truncate -s 100 a b c")
+    monkeypatch.setattr(scanning, "MOST_BYTES", 250)
+    with Tree(str(world.workspace)) as tree:
+        changes = {name: scanning.Change(None, tree.look(name)) for name in "abc"}
+        read = scanning.with_digests(tree, changes | {"old": scanning.Change(tree.look("a"), None)})
+    assert [bool(read[name].new.content) for name in "abc"] == [True, True, False]

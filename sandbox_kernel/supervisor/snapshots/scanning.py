@@ -153,11 +153,12 @@ def compare(
 
 
 def with_digests(tree: Tree, changes: dict[str, Change]) -> dict[str, Change]:
-    """Reads just those new files that could be an old one under another name or mode."""
+    """Reads just those new files that could be an old one under another name or mode, up to `MOST_BYTES`."""
     sizes = {old.size for old, _ in changes.values() if old and old.kind == "file"}
-    read = dict(changes)
+    read, room = dict(changes), MOST_BYTES
     for path, (old, new) in changes.items():
-        if new and new.kind == "file" and new.size in sizes:
+        if new and new.kind == "file" and new.size in sizes and new.size <= room:
+            room -= new.size
             with suppress(OSError):
                 read[path] = Change(old, replace(new, content=tree.digest(path, new.size)))
     return read
