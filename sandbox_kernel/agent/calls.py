@@ -26,9 +26,14 @@ Reply = dict[str, Any]
 
 _POLL_SECONDS = 0.05
 _KINDS = ("read", "write", "host", "socket")
+_MOST_ENTRIES = 20
 
 
 def read_wish(request_access: Sequence[str], reason: str) -> Wish | None:
+    if len(request_access) > _MOST_ENTRIES:
+        raise ValueError(
+            f"request_access holds at most {_MOST_ENTRIES} entries. Ask for a folder, or for less."
+        )
     needs = []
     for entry in request_access:
         kind, _, target = entry.partition(":")

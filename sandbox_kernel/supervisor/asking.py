@@ -7,7 +7,7 @@ from ..backends.base import Access
 from ..policy.advice import describe
 from ..policy.errors import PolicyError, SandboxDeniedError, one_of
 from ..policy.grants import Need
-from ..policy.paths import within
+from ..policy.paths import HIDDEN, within
 from . import messages as m
 from .admission import admit
 from .allowing import needs_for, verdict_on
@@ -17,10 +17,44 @@ if TYPE_CHECKING:
     from .sandbox import Box
 
 _LONGEST_REASON = 500
+_MOST_NEEDS = 20
+
+
+class _FileCallMediator(Mediator):
+    """A file call has no kind of command to bind a grant to, so what must be bound is given only once."""
+
+    async def ask(
+        self, needs: list[Need], reason: str, *, bound: bool = False, extra: tuple[str, ...] = ()
+    ) -> str:
+        if not bound:
+            return await super().ask(needs, reason, extra=extra)
+        request = m.ApprovalRequest(
+            id="",
+            sandbox_id=self._box.id,
+            process_id=self._id,
+            command=self._admission.text,
+            reason=reason,
+            needs=needs,
+            answers=("once", "deny"),
+            covers="",
+            warning=self._warning(needs),
+            folders=(),
+            cell=self._command.cell,
+        )
+        ruling = await self._box.approvals.ask(request, "", self._rulebook.setup.approval_timeout)
+        return self._apply(request, ruling, "")
+
+
+def _must_be_bound(box: "Box", need: Need, access: Access) -> bool:
+    if need.kind == "write" and box.rulebook.surveyor.in_environment(need.target):
+        return True
+    return verdict_on(need, access).source == HIDDEN
 
 
 def _lacking(box: "Box", wish: m.Wish, access: Access) -> list[Need]:
     """Raises `PolicyError` for what no approver could give."""
+    if len(wish.needs) > _MOST_NEEDS:
+        raise PolicyError(f"At most {_MOST_NEEDS} things can be asked for. Ask for a folder, or for less.")
     needs = []
     for wanted in wish.needs:
         one_of("kind", wanted.kind, ("read", "write", "host", "socket"))
@@ -36,11 +70,14 @@ def _lacking(box: "Box", wish: m.Wish, access: Access) -> list[Need]:
 
 async def refusal_of(box: "Box", mediator: Mediator, wish: m.Wish) -> str:
     """Why the wish was not met. If it was, the mediator's access now holds it."""
-    needs = wish.needs
+    needs = wish.needs[:_MOST_NEEDS]
     try:
         if not (needs := _lacking(box, wish, mediator.access)):
             return ""
-        answer = await mediator.ask(needs, f'The agent asks, saying: "{wish.reason[:_LONGEST_REASON]}"')
+        bound = any(_must_be_bound(box, need, mediator.access) for need in needs)
+        answer = await mediator.ask(
+            needs, f'The agent asks, saying: "{wish.reason[:_LONGEST_REASON]}"', bound=bound
+        )
         if all(verdict_on(need, mediator.access).allowed for need in needs):
             return ""
         why = "Nobody answered in time" if answer == "expired" else "It was not approved"
@@ -55,7 +92,7 @@ async def ask_outside_command(box: "Box", call: m.FileCall, access: Access) -> A
     assert call.wish
     nothing = m.Command(command=":", env={}, cell=call.cell)
     admission = replace(admit(nothing, box.rulebook, box.grants), text=call.text, access=access)
-    mediator = Mediator(box, call.call, nothing, admission)
+    mediator = _FileCallMediator(box, call.call, nothing, admission)
     if refusal := await refusal_of(box, mediator, call.wish):
         raise SandboxDeniedError(refusal, operation="ask", target=call.wish.needs[0].target)
     return mediator.access

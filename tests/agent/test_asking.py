@@ -3,8 +3,16 @@
 import asyncio
 import json
 import re
+import sys
+from concurrent.futures import wait
 
-from sandbox_kernel import Policy
+import pytest
+
+from sandbox_kernel import Policy, SandboxDeniedError
+from sandbox_kernel.api.file_calls import FileCall
+from sandbox_kernel.policy.grants import Need
+from sandbox_kernel.supervisor.files.actions import Write
+from sandbox_kernel.supervisor.messages import Wish
 from support.hosts import Approver
 from support.tools import eventually
 from support.world import SECRET
@@ -87,3 +95,34 @@ def test_cancelling_a_call_withdraws_its_question(world, open_any):
 
     asyncio.run(main())
     assert not (world.home / "f").exists()
+
+
+def test_a_secret_is_granted_to_one_kind_of_command(world, open_any):
+    sandbox = open_any(approver=Approver("session", "deny"))
+    tools, wish = sandbox.tools(), {"request_access": [f"read:{world.key}"], "reason": "r"}
+    assert tools.run_command("ls .", **wish)["outcome"] == "success"
+    assert [grant.bound_to for grant in sandbox.grants()] == ["ls"]
+    assert "error" in tools.read_file(str(world.key))
+
+
+def test_a_file_tool_is_given_a_secret_or_an_environment_only_once(world, open_any):
+    sandbox = open_any(approver=(approver := Approver("always")))
+    tools = sandbox.tools()
+    for wanted in (f"write:{sys.prefix}/unused", f"read:{world.key}"):
+        assert "error" not in tools.write_file("f", "", request_access=[wanted], reason="r")
+    assert [request.answers for request in approver.requests] == [("once", "deny")] * 2
+    assert sandbox.grants() == [] and "error" in tools.read_file(str(world.key))
+
+
+def test_a_wish_has_at_most_twenty_entries(world, open_any):
+    sandbox = open_any(approver=(approver := Approver("once")))
+    tools, paths = sandbox.tools(), [f"{world.outside}/{number}" for number in range(21)]
+    wanted = [f"write:{path}" for path in paths]
+    assert "at most 20" in tools.write_file("f", "", request_access=wanted, reason="r")["error"]
+    wish = Wish([Need("write", path) for path in paths], "r")
+    sent = FileCall(sandbox._handle, Write("f"), b"", wish=wish, text="")
+    wait([sent.reply], 30)
+    with pytest.raises(SandboxDeniedError, match="At most 20"):
+        sent.result(object)
+    assert approver.requests == []
+    assert "error" not in tools.write_file("f", "", request_access=wanted[:20], reason="r")

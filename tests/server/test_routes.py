@@ -130,3 +130,12 @@ def test_the_websocket_sends_changes_and_measures_only_while_watched(server, ker
         while (frame := events.recv_frame()).opcode != 8:
             pass
         assert int.from_bytes(frame.data[:2]) == 1003
+
+
+def test_a_long_block_is_clipped(kernel, folder):
+    wanted = f"write:{folder}" + "/long" * 600
+    kernel.do("reader = box.child(policy=sandbox_kernel.Policy(mode='read-only'))")
+    kernel.do(f"reader.tools().run_command('true', request_access=[{wanted!r}], reason='r')")
+    (block,) = [block for one in kernel.sandboxes().values() for block in one["blocks"]]
+    assert "/long/long" in block["text"] and "…" in block["text"]
+    assert "/long" * 250 not in json.dumps(block)

@@ -1,6 +1,7 @@
 """Serves a Jupyter server's requests, and keeps the little history that only the panel needs."""
 
 import asyncio
+import dataclasses
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,6 +22,7 @@ _LONGEST_WAIT = 60.0
 _GATHERING_SECONDS = 0.05
 _LISTED_COMMAND = 400
 _INSPECTED_COMMAND = 8000
+_LISTED_VIOLATION = 1000
 
 
 class Desk:
@@ -45,7 +47,11 @@ class Desk:
     def _keep_block(self, box: Box, event: m.Violated) -> None:
         if run := box.runs.get(event.process):
             command, cell = run.origin
-            block = panel.Block(event.violation, run.id, command[:_LISTED_COMMAND], cell, event.time)
+            whole = event.violation
+            violation = dataclasses.replace(
+                whole, target=_clipped(whole.target), reason=_clipped(whole.reason)
+            )
+            block = panel.Block(violation, run.id, command[:_LISTED_COMMAND], cell, event.time)
             self._blocks.setdefault(box, deque(maxlen=_KEPT_BLOCKS)).appendleft(block)
 
     async def serve(self, request: panel.Requests) -> tuple[object, bytes]:
@@ -96,6 +102,10 @@ class Desk:
             blocks=list(self._blocks.get(box, ())),
             processes=[replace(one, command=one.command[:_LISTED_COMMAND], children=[]) for one in records],
         )
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LISTED_VIOLATION else f"{text[:_LISTED_VIOLATION]}…"
 
 
 def _checked(given: panel.Answer, pending: list[m.ApprovalRequest]) -> m.Answer:
