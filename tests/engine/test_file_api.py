@@ -192,3 +192,11 @@ def test_an_edit_cannot_multiply_a_file_past_the_limit(world, files):
     with pytest.raises(ValueError, match="the limit is 256 MiB"):
         files.edit(path, "a", "b" * 3000, replace_all=True)
     assert path.read_text() == "a" * 100_000
+
+
+def test_a_copied_folder_keeps_its_mode(world, files):
+    world.sh(
+        "mkdir -p private/fixed; echo x > private/fixed/file; chmod 555 private/fixed; chmod 700 private"
+    )
+    files.copy("private", "twin")
+    assert world.sh("stat -c %a twin twin/fixed; cat twin/fixed/file").split() == ["700", "555", "x"]

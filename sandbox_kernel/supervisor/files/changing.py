@@ -146,9 +146,17 @@ def delete(fence: Fence, path: str, *, recursive: bool) -> None:
         return remove_tree(f"{handle(folder)}/{name_of(path)}")
 
 
+def _set_folder_mode(fence: Fence, path: str, mode: int) -> None:
+    """The set-group-id bit stays as it was inherited. A file system with no modes may refuse."""
+    with fence.folder(path) as folder, without_capabilities(), suppress(PermissionError):
+        os.chmod(handle(folder), mode & 0o1777 | os.fstat(folder).st_mode & stat.S_ISGID)
+
+
 def _copy_one(fence: Fence, source: str, path: str, mode: int) -> None:
     if stat.S_ISDIR(mode):
-        return make_folder(fence, path)
+        make_folder(fence, path)
+        # It stays open to its owner until it is filled.
+        return _set_folder_mode(fence, path, mode | 0o700)
     if stat.S_ISLNK(mode):
         with fence.folder(parent(source)) as folder:
             link = os.readlink(name_of(source), dir_fd=folder)
@@ -190,6 +198,9 @@ def copy(fence: Fence, source: str, path: str) -> None:
     for step in plan:
         fence.check_cancelled()
         _copy_one(fence, *step)
+    for _, target, mode in reversed(plan):
+        if stat.S_ISDIR(mode) and ~mode & 0o700:
+            _set_folder_mode(fence, target, mode)
 
 
 def move(fence: Fence, source: str, path: str) -> None:
