@@ -139,3 +139,9 @@ def test_a_long_block_is_clipped(kernel, folder):
     (block,) = [block for one in kernel.sandboxes().values() for block in one["blocks"]]
     assert "/long/long" in block["text"] and "…" in block["text"]
     assert "/long" * 250 not in json.dumps(block)
+
+
+def test_a_grant_is_not_listed_under_a_child_that_inherits_it(kernel, folder):
+    kernel.do(f"%sandbox allow write {folder}\nchild = box.child()\nchild.run('true')")
+    counts = {name: len(one["grants"]) for name, one in kernel.sandboxes().items()}
+    assert (counts.pop("notebook"), list(counts.values())) == (1, [0])

@@ -90,6 +90,8 @@ class Desk:
 
     def _view(self, box: Box, with_processes: bool, ports: dict[str, int]) -> panel.SandboxView:
         records = (run.describe(ports) for run in box.runs.values() if with_processes)
+        parent = self._boxes.get(box.rulebook.setup.parent or "")
+        inherited = parent.grants.current() if parent else []
         return panel.SandboxView(
             name=box.id,
             workspace=box.rulebook.setup.workspace,
@@ -98,7 +100,7 @@ class Desk:
             network=box.rulebook.policy.network,
             running=box.running_count,
             approvals=box.approvals.pending(),
-            grants=box.grants.current(),
+            grants=[grant for grant in box.grants.current() if grant not in inherited],
             blocks=list(self._blocks.get(box, ())),
             processes=[replace(one, command=one.command[:_LISTED_COMMAND], children=[]) for one in records],
         )
