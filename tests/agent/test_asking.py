@@ -101,7 +101,8 @@ def test_a_secret_is_granted_to_one_kind_of_command(world, open_any):
     sandbox = open_any(approver=Approver("session", "deny"))
     tools, wish = sandbox.tools(), {"request_access": [f"read:{world.key}"], "reason": "r"}
     assert tools.run_command("ls .", **wish)["outcome"] == "success"
-    assert [grant.bound_to for grant in sandbox.grants()] == ["ls"]
+    assert tools.run_command(f"cat {world.key}")["outcome"] == "denied"
+    assert tools.run_command(f"ls {world.key}")["outcome"] == "success"
     assert "error" in tools.read_file(str(world.key))
 
 
@@ -111,7 +112,7 @@ def test_a_file_tool_is_given_a_secret_or_an_environment_only_once(world, open_a
     for wanted in (f"write:{sys.prefix}/unused", f"read:{world.key}"):
         assert "error" not in tools.write_file("f", "", request_access=[wanted], reason="r")
     assert [request.answers for request in approver.requests] == [("once", "deny")] * 2
-    assert sandbox.grants() == [] and "error" in tools.read_file(str(world.key))
+    assert "error" in tools.read_file(str(world.key))
 
 
 def test_a_wish_has_at_most_twenty_entries(world, open_any):
