@@ -342,7 +342,7 @@ def test_a_dead_owner_leaves_its_newest_three_for_a_week(world, open_any):
     assert [each.id for each in sandbox.checkpoints()] == [*ids[3:], newest.id]
 
 
-@pytest.mark.parametrize(("name", "levels"), [("d", 3000), ("d" * 200, 30)], ids=["deep", "long"])
+@pytest.mark.parametrize(("name", "levels"), [("d", 3000), ("d" * 200, 50)], ids=["deep", "long"])
 def test_folders_nested_too_far_are_refused_but_a_restore_removes_them(world, open_any, name, levels):
     world.sh("echo old > file")
     sandbox, before = open_any(), contents(world.workspace)

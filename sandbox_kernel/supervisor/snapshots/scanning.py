@@ -17,7 +17,7 @@ from .tree import GONE, Entry, Tree, above, is_folder
 MOST_BYTES = 2**30
 MOST_ENTRIES = 100_000
 MOST_DEPTH = 128
-LONGEST_PATH = 4096
+LONGEST_PATH = 8192
 # More than can be stored, since a restore has to see what it removes.
 MOST_LISTED = 500_000
 _MOST_LISTED_CHARACTERS = 2**27
