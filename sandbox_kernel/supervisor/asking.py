@@ -20,31 +20,6 @@ _LONGEST_REASON = 500
 _MOST_NEEDS = 20
 
 
-class _FileCallMediator(Mediator):
-    """A file call has no kind of command to bind a grant to, so what must be bound is given only once."""
-
-    async def ask(
-        self, needs: list[Need], reason: str, *, bound: bool = False, extra: tuple[str, ...] = ()
-    ) -> str:
-        if not bound:
-            return await super().ask(needs, reason, extra=extra)
-        request = m.ApprovalRequest(
-            id="",
-            sandbox_id=self._box.id,
-            process_id=self._id,
-            command=self._admission.text,
-            reason=reason,
-            needs=needs,
-            answers=("once", "deny"),
-            covers="",
-            warning=self._warning(needs),
-            folders=(),
-            cell=self._command.cell,
-        )
-        ruling = await self._box.approvals.ask(request, "", self._rulebook.setup.approval_timeout)
-        return self._apply(request, ruling, "")
-
-
 def _must_be_bound(box: "Box", need: Need, access: Access) -> bool:
     if need.kind == "write" and box.rulebook.surveyor.in_environment(need.target):
         return True
@@ -92,7 +67,7 @@ async def ask_outside_command(box: "Box", call: m.FileCall, access: Access) -> A
     assert call.wish
     nothing = m.Command(command=":", env={}, cell=call.cell)
     admission = replace(admit(nothing, box.rulebook, box.grants), text=call.text, access=access)
-    mediator = _FileCallMediator(box, call.call, nothing, admission)
+    mediator = Mediator(box, call.call, nothing, admission)
     if refusal := await refusal_of(box, mediator, call.wish):
         raise SandboxDeniedError(refusal, operation="ask", target=call.wish.needs[0].target)
     return mediator.access

@@ -116,6 +116,8 @@ class Mediator:
         """Asks, puts what was allowed into force, and returns the answer."""
         leaving = needs[0].kind == "unconfined"
         bound_to = bind_to(self._admission.kinds) if bound else ""
+        # What must be bound, but has no kind of command to be bound to, cannot last.
+        lasting = not leaving and bound == bool(bound_to)
         one_folder = len(needs) == 1 and needs[0].kind == "write" and not bound
         request = ApprovalRequest(
             id="",
@@ -124,8 +126,8 @@ class Mediator:
             command=self._admission.text,
             reason=reason,
             needs=needs,
-            answers=("once", "confined", "deny") if leaving else (*ANSWERS[:-1], *extra, "deny"),
-            covers="" if leaving else advice.coverage(needs, bound_to),
+            answers=(*(ANSWERS[:-1] if lasting else ["once"]), *(["confined"] if leaving else extra), "deny"),
+            covers=advice.coverage(needs, bound_to) if lasting else "",
             warning=self._warning(needs),
             folders=advice.wider_folders(needs[0].target, self.access.files) if one_folder else (),
             cell=self._command.cell,
