@@ -10,7 +10,7 @@ lab: .venv/ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/tour.ipynb
 
 test: .venv/ready
-	$(BIN)/pytest -q -n 3 --dist loadscope
+	$(BIN)/pytest -q -n 3 --dist loadscope --no-loadscope-reorder
 	tests/second-pass
 
 test-slow: .venv/ready

@@ -39,8 +39,14 @@ def flush_streams() -> None:
 class CellDisplay:
     """Bypasses the display publisher, or `%%capture` would swallow a question that the cell waits on."""
 
-    def __init__(self, shell: "InteractiveShell", origin: Origin, data: Mapping[str, Any]) -> None:
+    def __init__(
+        self, shell: "InteractiveShell", origin: Origin, data: Mapping[str, Any] | None = None
+    ) -> None:
         self._kernel, self._origin, self._id = kernel_of(shell), origin, os.urandom(16).hex()
+        if data is not None:
+            self.show(data)
+
+    def show(self, data: Mapping[str, Any]) -> None:
         flush_streams()
         self._send("display_data", data)
 

@@ -114,8 +114,10 @@ class _Strip:
             self.schedule()
             return
         self._view = view = make_view(job)
+        # Held before it is shown, so that an interrupt in between cannot leave it behind.
+        self._display = CellDisplay(self._shell, self._origin)
         with self._open_line.carried_over():
-            self._display = CellDisplay(self._shell, self._origin, view.output())
+            self._display.show(view.output())
         self._open_line.close()
 
     def close(self) -> None:

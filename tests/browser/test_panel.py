@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sandbox_kernel.policy.units import parse_size
-from support.tools import eventually
+from support.tools import comes_true, eventually
 
 SETUP = "%reload_ext sandbox_kernel\nimport sys, sandbox_kernel\nbox = sandbox_kernel.current()"
 STOP = re.compile("^Stop")
@@ -91,17 +91,18 @@ def test_the_gauges_follow_a_real_load(notebook, panel):
 
     def memory_follows():
         run(
-            notebook, """box.spawn([sys.executable, "-c", "held = b'x' * (300 << 20)\\nwhile True: pass"]);"""
+            notebook, """box.spawn([sys.executable, "-c", "held = b'x' * (900 << 20)\\nwhile True: pass"]);"""
         )
         job = row(panel, "held").first
-        expect(job).to_contain_text(re.compile(r"[1-9]\d+%\sCPU · 3\d\d(\.\d)?\sMiB"))
+        expect(job).to_contain_text(re.compile(r"[1-9]\d+%\sCPU · 9\d\d(\.\d)?\sMiB"))
         await_reading()
         eventually(lambda: float(used("CPU")) >= 0.4)
         loaded = parse_size("memory", used("Memory"))
         notebook.command("sandbox-kernel:stop-all")
         expect(job).to_contain_text("stopped")
         await_reading()
-        return loaded - parse_size("memory", used("Memory")) > 150 << 20
+        # Linux keeps some freed pages per CPU, and does not count them as available at once.
+        return comes_true(lambda: loaded - parse_size("memory", used("Memory")) > 200 << 20, timeout=5)
 
     def await_reading():
         line = panel.locator(".skl-line").last

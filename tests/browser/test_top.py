@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sandbox_kernel.policy.units import parse_size
-from support.tools import eventually
+from support.tools import comes_true, eventually
 
 SETUP = """%load_ext sandbox_kernel
 import sys, threading, time
@@ -84,7 +84,7 @@ until(lambda: job.stdout.endswith("\\n")); print(job.stdout)""",
 
 
 def test_the_gauges_and_the_sorted_rows_follow_a_real_load(notebook, top):
-    load = "held = b'x' * (300 << 20)\\nwhile True: pass"
+    load = "held = b'x' * (900 << 20)\\nwhile True: pass"
     spawn = f'job = box.spawn([sys.executable, "-c", "{load}"]); idle = box.spawn("sleep 603")'
     rows = top.get_by_role("rowgroup")
 
@@ -94,12 +94,13 @@ def test_the_gauges_and_the_sorted_rows_follow_a_real_load(notebook, top):
 
     def memory_follows():
         run(notebook, spawn)
-        expect(rows.first).to_contain_text(re.compile(r"held.*[1-9]\d+%3\d\d(\.\d)? MiB"))
+        expect(rows.first).to_contain_text(re.compile(r"held.*[1-9]\d+%9\d\d(\.\d)? MiB"))
         eventually(lambda: float(used("CPU")) >= 0.4)
         loaded = parse_size("memory", used("Memory"))
         run(notebook, "job.kill(); idle.kill(); job.wait();")
         expect(top).to_contain_text("0 running")
-        return loaded - parse_size("memory", used("Memory")) > 150 << 20
+        # Linux keeps some freed pages per CPU, and does not count them as available at once.
+        return comes_true(lambda: loaded - parse_size("memory", used("Memory")) > 200 << 20, timeout=5)
 
     top.get_by_role("button", name="CPU", exact=True).click()
     # Other programs move the gauge too, and may hide one try.

@@ -18,7 +18,7 @@ LOST = {
     "carve-outs": ("git", "workspace-is-home", "shadow-the-kernel-launcher"),
     "missing-paths": (
         *("git-settings", "git-hooks-path", "redirect-the-git-folder", "shadow-the-kernel-launcher"),
-        "ipython-startup-file",
+        *("ipython-startup-file", "bare-repository"),
     ),
 }
 

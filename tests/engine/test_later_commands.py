@@ -128,5 +128,6 @@ def test_a_link_that_the_user_changes_is_followed_by_the_next_command(world, ope
 
 def test_a_secret_is_given_only_once_to_a_command_of_no_kind(world, open_any):
     sandbox = open_any(approver=(approver := Approver("always", "deny")))
-    assert [sandbox.run("echo a >> note", cwd=world.key.parent).ok for _ in range(2)] == [True, False]
+    world.sh("ln -s ~/.ssh/note note")
+    assert [sandbox.run("echo a >> note").ok for _ in range(2)] == [True, False]
     assert approver.requests[0].answers == ("once", "deny")

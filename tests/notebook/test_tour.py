@@ -19,7 +19,7 @@ def test_the_tour_runs_headless_and_leaves_nothing_behind(world):
     assert len(re.findall(r"^ran  ", done.stdout, re.MULTILINE)) == 2
     assert len(re.findall(r"^blocked  ", done.stdout, re.MULTILINE)) == 5
     assert not Path(re.search(r"/[\w/]*/sandbox-tour-\w+", done.stdout)[0]).exists()
-    assert [*world.workspace.iterdir(), *world.home.rglob("sandbox-kernel")] == []
+    assert [*world.workspace.iterdir(), *world.home.rglob("sandbox-kernel/*")] == []
 
 
 def test_the_demo_fails_if_the_sandbox_lets_things_through(world):

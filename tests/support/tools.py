@@ -23,11 +23,16 @@ def need(*programs):
     return unavailable(f"{programs[0]} is not installed")
 
 
-def eventually(condition, timeout=30):
+def comes_true(condition, timeout=30):
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
+    while not (value := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
+    return value
+
+
+def eventually(condition, timeout=30):
+    value = comes_true(condition, timeout)
+    assert value, "the condition never came true"
     return value
 
 
