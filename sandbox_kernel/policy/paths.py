@@ -141,12 +141,10 @@ class FileRules:
                     break
         return verdict
 
-    def leads_to_grant(self, folder: str) -> bool:
-        """Whether the folder has to be made on the way to a path that was granted for writing."""
-        granted = (path for path, access in self.grants.items() if access == WRITE and within(path, folder))
-        return self.check(folder, WRITE).action == "ask" and any(
-            self.check(p, WRITE).allowed for p in granted
-        )
+    def leads_to_writable(self, folder: str) -> bool:
+        """Whether the folder, though not writable, has to be made on the way to a path that is."""
+        beneath = (point for point in self.points if within(point, folder))
+        return not self.check(folder, WRITE).allowed and any(self.check(p, WRITE).allowed for p in beneath)
 
     def is_foundation(self, path: str) -> bool:
         """Whether this is the very top of a place that the sandbox was given, such as its workspace."""

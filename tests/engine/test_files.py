@@ -312,3 +312,9 @@ print({line.split()[1] for line in open('/proc/self/status') if line.startswith(
 """  # noqa: E501
     lines = open_sandbox().run(["python3", "-c", script], pty=True).stdout.splitlines()
     assert lines == ["38 38", "1 1", "True True True", "True", "{'0000000000000000'}"]
+
+
+def test_the_way_to_a_writable_path_can_be_made(world, open_any):
+    sandbox = open_any(policy=Policy(paths={"a": "deny", "a/b/out": "write"}))
+    assert sandbox.run("mkdir -p a/b/out && echo 1 > a/b/out/f && cat a/b/out/f").stdout == "1\n"
+    assert [sandbox.run(f"mkdir {path}").outcome for path in ("a/c", "a/b/c")] == ["denied"] * 2

@@ -285,3 +285,11 @@ def test_a_program_that_ignores_the_proxy_gets_the_same_prompt(world, monkeypatc
     assert sandbox.run(python(f"import socket; socket.create_connection(('other.test', {port}))")).ok
     assert approver.needs == [[("host", f"{name}.test:{port}")] for name in ("files", "files", "other")]
     assert "looked up but never connected" in sandbox.run("getent ahosts lonely.test; false").stderr
+
+
+def test_any_public_host_is_one_answer_and_opens_no_private_one(open_one, web):
+    sandbox = open_one(approver=(approver := Approver("any-host")))
+    urls = (f"http://{name}:{web.port}/file" for name in ("files.test", "other.test"))
+    result = sandbox.run([need("curl"), "-sf", *urls])
+    assert (result.stdout, len(approver.requests)) == ("original\n", 1)
+    assert "not a public address" in result.violations[0].reason

@@ -122,7 +122,7 @@ class Fence:
         return path
 
     def require_write(self, operation: str, path: str) -> None:
-        if not (self.may_write(path) or (operation == "mkdir" and self.rules.leads_to_grant(path))):
+        if not (self.may_write(path) or (operation == "mkdir" and self.rules.leads_to_writable(path))):
             raise Denied(operation, path, self.rules.check(path, WRITE))
 
     @contextmanager

@@ -57,7 +57,7 @@ def require_write(call: Call, operation: str, path: str, *, needs: str | None) -
 def require_entry(call: Call, operation: str, target: Target) -> None:
     """For making, removing or replacing a name in a folder."""
     path, files = target.path, call.command.files
-    if operation != "mkdir" or not files.leads_to_grant(path):
+    if operation != "mkdir" or not files.leads_to_writable(path):
         require_write(call, operation, path, needs=parent(path))
     if target.status and path in files.points and files.is_foundation(path):
         raise call.refuse(operation, path, "the sandbox is built on it", errno.EBUSY)
