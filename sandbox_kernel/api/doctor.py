@@ -3,7 +3,7 @@
 import platform
 from dataclasses import dataclass, field
 
-from ..backends import AUTOMATIC
+from ..backends.registry import AUTOMATIC
 from ..policy.errors import SandboxError, SandboxUnavailableError
 from ..settings.autoload import enabled_scopes
 from .sandbox import Sandbox

@@ -1,13 +1,13 @@
 """Combines a sandbox's arguments with the user's settings and the operator's ceiling."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from .._imports import trusted_imports, workspaces
-from ..backends import BACKEND_NAMES
+from ..backends.registry import check_backend_name
 from ..drivers.owner import describe_owner
-from ..policy.errors import PolicyError, one_of
-from ..policy.model import Limits, Policy, path_text
+from ..policy.errors import PolicyError
+from ..policy.model import Limits, Policy, path_text, text_options
 from ..policy.narrowing import settle_limits, settle_policy
 from ..policy.units import parse_duration
 from ..settings import config_files, load_settings
@@ -34,6 +34,7 @@ def build_setup(
     limits: Limits,
     *,
     backend: str | None = None,
+    backend_options: Mapping[str, str] | None = None,
     notebook: bool = False,
     saved_grants: bool = False,
     require_full: bool | None = None,
@@ -48,12 +49,17 @@ def build_setup(
     configured = settings.policy._over(Policy(allow_unconfined=notebook))
     timeout = settings.approval_timeout if approval_timeout is None else approval_timeout
     accepted = settings.accept_gaps if accept_gaps is None else accept_gaps
+    backend = check_backend_name(settings.backend if backend is None else backend)
+    if backend_options is None:
+        # The configured options are for the configured backend.
+        backend_options = settings.backend_options if backend == settings.backend else {}
     return Setup(
         workspace=workspace,
         policy=settle_policy(policy, configured, settings.ceiling),
         limits=settle_limits(limits, settings.limits, settings.ceiling),
         ceiling=settings.ceiling,
-        backend=one_of("backend", settings.backend if backend is None else backend, BACKEND_NAMES),
+        backend=backend,
+        backend_options=text_options("backend_options", backend_options),
         owner=owner,
         storage=Storage(*(getattr(settings, name) for name in Storage.__struct_fields__)),
         notebook=notebook,

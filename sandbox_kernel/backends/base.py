@@ -1,6 +1,7 @@
 """What the supervisor asks of a backend, and what a backend asks back while a command runs."""
 
 import asyncio
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -95,3 +96,22 @@ class Enclosure(Protocol):
     async def launch(self, launch: Launch, watcher: Watcher) -> Tree: ...
 
     async def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Placement:
+    """No command can see `spare_folder`. With `thorough`, gaps that only cost speed to close are closed."""
+
+    workspace: str
+    spare_folder: str
+    thorough: bool
+    options: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Backend:
+    """What an entry point of the group `sandbox_kernel.backends` names. `options` are those it takes."""
+
+    api_version: int
+    open: Callable[[Placement], Enclosure]
+    options: tuple[str, ...] = ()

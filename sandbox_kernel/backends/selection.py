@@ -2,12 +2,13 @@
 
 import asyncio
 import os
+import sys
 from dataclasses import dataclass
 
+from .._plugins import PluginError
 from ..policy.errors import SandboxUnavailableError
-from . import AUTOMATIC
-from .base import Access, BackendError, Enclosure, Launch, LaunchError
-from .linux.enclosure import LinuxEnclosure
+from .base import Access, Backend, BackendError, Enclosure, Launch, LaunchError, Placement
+from .registry import AUTOMATIC, BACKENDS
 
 
 @dataclass(frozen=True)
@@ -53,23 +54,40 @@ async def _try(enclosure: Enclosure, trial: Trial) -> None:
         raise BackendError(f"Its trial command could not write to {trial.writable}. Check that disk's space.")
 
 
-async def open_enclosure(backend: str, trial: Trial, *, thorough: bool, spare_folder: str) -> Enclosure:
-    """With `thorough`, gaps that only cost speed to close are closed. No command can see `spare_folder`."""
+def _load(name: str) -> Backend:
+    if sys.platform == "linux" and name in AUTOMATIC:
+        # These are entry points too, but reading those of every package would slow each start.
+        from .linux.enclosure import BUBBLEWRAP, LANDLOCK
+
+        return BUBBLEWRAP if name == "bubblewrap" else LANDLOCK
+    try:
+        backend: Backend = BACKENDS.load(name)
+    except PluginError as error:
+        raise BackendError(str(error)) from error
+    return backend
+
+
+async def _open(name: str, placement: Placement, trial: Trial) -> Enclosure:
+    backend = _load(name)
+    if unknown := sorted(placement.options.keys() - set(backend.options)):
+        takes = f"It takes: {', '.join(backend.options)}" if backend.options else "It takes none"
+        raise BackendError(f"It has no option {unknown[0]!r}. {takes}. Change backend_options or backend.")
+    enclosure = backend.open(placement)
+    try:
+        await _try(enclosure, trial)
+    except BaseException:
+        await enclosure.close()
+        raise
+    return enclosure
+
+
+async def open_enclosure(backend: str, placement: Placement, trial: Trial) -> Enclosure:
     tried = {}
     for name in AUTOMATIC if backend == "auto" else [backend]:
-        if name not in AUTOMATIC:
-            tried[name] = f"This version has no such backend yet. Use one of: auto, {', '.join(AUTOMATIC)}."
-            continue
-        enclosure = LinuxEnclosure(name, thorough=thorough, spare_folder=spare_folder)
         try:
-            await _try(enclosure, trial)
-        except BaseException as error:
-            await enclosure.close()
-            if not isinstance(error, BackendError):
-                raise
+            return await _open(name, placement, trial)
+        except BackendError as error:
             tried[name] = str(error)
-        else:
-            return enclosure
     reasons = "".join(f"\n  {name}: {reason}" for name, reason in tried.items())
     raise SandboxUnavailableError(
         f"No backend can confine commands here, so none will run.{reasons}", tried=tried

@@ -191,3 +191,13 @@ def narrowed_policy(policy: Policy, narrower: Policy) -> Policy:
     for name in ("gpu", "allow_unconfined"):
         changes[name] = getattr(policy, name) and getattr(narrower, name) is not False
     return Policy(**changes)._over(Policy(allow_hosts=narrower.allow_hosts)._over(policy))
+
+
+def text_options(field: str, value: object) -> dict[str, str]:
+    if isinstance(value, Mapping) and all(
+        isinstance(name, str) and isinstance(text, str | os.PathLike) for name, text in value.items()
+    ):
+        return {name: path_text(f"{field}[{name!r}]", text) for name, text in value.items()}
+    raise PolicyError(
+        f"{field} cannot be {value!r}. Map names to text, as in {{'image': 'debian'}}.", field=field
+    )

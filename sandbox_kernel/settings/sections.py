@@ -120,6 +120,7 @@ class Sandbox(Configurable):
     processes = _Setting(_limit, "How many processes a command may have at once.")
 
     backend = _Setting(_text, "The isolation mechanism. auto takes the first that passes a trial run.")
+    backend_options = _Setting(model.text_options, "What that backend takes, such as an image.")
     require_full = _Setting(_switch, "Refuse to run if the backend has a gap that is not in accept_gaps.")
     accept_gaps = _Setting(_names, "Names of the gaps that require_full puts up with.")
     approval_timeout = _Setting(parse_duration, "How long a prompt waits before it counts as denied.")

@@ -26,6 +26,7 @@ class Settings:
     limits: Limits = field(default_factory=Limits)
     ceiling: Ceiling = field(default_factory=Ceiling)
     backend: str = "auto"
+    backend_options: dict[str, str] = field(default_factory=dict)
     require_full: bool = False
     accept_gaps: tuple[str, ...] = ()
     approval_timeout: float | None = None

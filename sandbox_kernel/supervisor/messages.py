@@ -50,6 +50,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     limits: Limits
     ceiling: Ceiling
     backend: str
+    backend_options: dict[str, str] = {}
     owner: Owner
     storage: Storage
     # A child has its parent's policy and grants, under the narrowings of each generation.

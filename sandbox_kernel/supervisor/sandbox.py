@@ -6,9 +6,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from ..backends.base import Access, Enclosure
+from ..backends.base import Access, Enclosure, Placement
 from ..backends.linux.enclosure import Outside
 from ..backends.selection import Trial, open_enclosure
 from ..policy import advice
@@ -172,14 +173,13 @@ class Box:
             old, enclosure = self.rulebook, self._enclosure
             rulebook = old if setup == old.setup else Rulebook(setup, self._folders, self._git_folders)
             access = rulebook.access({}, Policy())
-            same = (setup.backend, setup.require_full) == (old.setup.backend, old.setup.require_full)
-            if enclosure is None or not same:
+            choice = attrgetter("backend", "backend_options", "require_full")
+            if enclosure is None or choice(setup) != choice(old.setup):
                 own, in_state = self._scratches[:2]
                 enclosure = await open_enclosure(
                     setup.backend,
+                    Placement(setup.workspace, in_state.path, setup.require_full, setup.backend_options),
                     Trial(access, own.folder("tmp"), own.path),
-                    thorough=setup.require_full,
-                    spare_folder=in_state.path,
                 )
             try:
                 self._require_no_gaps(enclosure, rulebook, access)

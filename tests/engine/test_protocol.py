@@ -124,8 +124,8 @@ def test_a_supervisor_that_cannot_start(open_any, monkeypatch):
 
 def test_errors_from_the_supervisor_keep_their_facts(open_any):
     with pytest.raises(SandboxUnavailableError) as unavailable:
-        open_any(backend="seatbelt").start()
-    assert (unavailable.value.code, list(unavailable.value.tried)) == ("unavailable", ["seatbelt"])
+        open_any(backend="landlock", backend_options={"image": "x"}).start()
+    assert (unavailable.value.code, list(unavailable.value.tried)) == ("unavailable", ["landlock"])
     with pytest.raises(PolicyError) as invalid:
         open_any().run("true", policy=Policy(mode="danger-full-access"))
     assert (invalid.value.code, invalid.value.field) == ("invalid-policy", "mode")

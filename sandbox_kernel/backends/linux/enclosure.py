@@ -5,11 +5,11 @@ import os
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ...policy.paths import WRITE
-from ..base import Access, BackendError, Launch, Tree, Watcher
+from ..base import Access, Backend, BackendError, Launch, Placement, Tree, Watcher
 from . import bubblewrap, landlock, spares
 from .broker.wire import pack_rules
 from .cell import Cell
@@ -41,9 +41,9 @@ class _Prepared:
 
 
 class LinuxEnclosure:
-    def __init__(self, name: str, *, thorough: bool, spare_folder: str) -> None:
+    def __init__(self, name: str, placement: Placement) -> None:
         self.name = name
-        self._thorough, self._spare_folder = thorough, spare_folder
+        self._thorough, self._spare_folder = placement.thorough, placement.spare_folder
         self.made_in_temp: dict[str, int] = {}
         self._cells: dict[tuple[str, ...], Cell] = {}
         self._prepared: list[_Prepared] = []
@@ -209,6 +209,10 @@ class LinuxEnclosure:
             for spare in prepared.floor.spares if prepared.floor else ():
                 spare.close()
         self._prepared.clear()
+
+
+BUBBLEWRAP = Backend(1, partial(LinuxEnclosure, "bubblewrap"))
+LANDLOCK = Backend(1, partial(LinuxEnclosure, "landlock"))
 
 
 class Outside:

@@ -17,7 +17,7 @@ def _settings(keys: Sequence[str], word: str) -> list[str]:
     key, equals, _ = word.partition("=")
     if not equals:
         return [f"{name}=" for name in keys]
-    return [f"{key}={value}" for value in settings.CHOICES[key]] if key in keys else []
+    return [f"{key}={value}" for value in settings.choices(key)] if key in keys else []
 
 
 def _ids(notebook: Notebook, name: str) -> Iterable[str]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from ...backends import BACKEND_NAMES
-from ...policy.errors import one_of, suggestion
+from ...backends.registry import backend_names, check_backend_name
+from ...policy.errors import suggestion
 from ...policy.model import SCALES, Limits, Policy
 from ...policy.narrowing import format_limit, limit_values
 from ..notebook import Notebook
@@ -15,12 +15,13 @@ POLICY_KEYS = ("mode", "network", "preset")
 LIMIT_KEYS = tuple(field.name for field in fields(Limits))
 CELL_KEYS = (*POLICY_KEYS, *LIMIT_KEYS)
 SET_KEYS = (*POLICY_KEYS, "backend", *LIMIT_KEYS)
-CHOICES = (
-    {key: SCALES[key] for key in POLICY_KEYS}
-    | {"backend": BACKEND_NAMES}
-    | dict.fromkeys(LIMIT_KEYS, ("none",))
-)
 _EXAMPLES = "mode=read-only or memory=2G"
+
+
+def choices(key: str) -> Sequence[str]:
+    if key == "backend":
+        return backend_names()
+    return SCALES[key] if key in POLICY_KEYS else ("none",)
 
 
 def _pairs(words: Sequence[str], keys: Sequence[str]) -> dict[str, str]:
@@ -28,7 +29,7 @@ def _pairs(words: Sequence[str], keys: Sequence[str]) -> dict[str, str]:
     for word in words:
         key, equals, value = word.partition("=")
         if not (key and equals and value):
-            meant = [f"{name}={word}" for name in keys if name in POLICY_KEYS and word in CHOICES[name]]
+            meant = [f"{name}={word}" for name in keys if name in POLICY_KEYS and word in choices(name)]
             advice = f"Did you mean {meant[0]}?" if meant else f"Write it with no spaces, as {_EXAMPLES}."
             raise mistake(f"{word!r} is not KEY=VALUE. {advice}")
         if key not in keys:
@@ -59,7 +60,7 @@ def cell_settings(words: Sequence[str]) -> tuple[Policy, Limits]:
 def set_settings(notebook: Notebook, words: Sequence[str]) -> None:
     pairs = _pairs(words, SET_KEYS)
     policy, limits = _applied(pairs, notebook.policy, notebook.limits)
-    backend = one_of("backend", pairs["backend"], BACKEND_NAMES) if "backend" in pairs else None
+    backend = check_backend_name(pairs["backend"]) if "backend" in pairs else None
     notebook.change(policy=policy, limits=limits, backend=backend)
 
     in_force = limit_values(notebook.sandbox()._handle.setup.limits)
