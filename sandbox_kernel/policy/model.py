@@ -94,6 +94,7 @@ _READERS: dict[str, Callable[[str, object], object]] = {
     "rules": lambda field, value: _table(field, value, _rule_text, ACTIONS),
     "gpu": _switch,
     "allow_unconfined": _switch,
+    "allow_output_scripts": _switch,
     "wall_time": parse_duration,
     "cpu_time": parse_duration,
     "memory": parse_size,
@@ -160,6 +161,7 @@ class Ceiling(_Settings):
     limits: Limits | None = None
     approvals: Sequence[str] | None = None
     contact: str | None = None
+    allow_output_scripts: bool | None = None
 
 
 DEFAULT_POLICY = Policy(

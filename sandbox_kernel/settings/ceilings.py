@@ -53,6 +53,7 @@ _COMBINE: dict[str, Callable[[Any, Any], Any]] = {
     "hidden": lambda a, b: (*a, *b),
     "limits": lambda a, b: strictest(a, b),
     "approvals": lambda a, b: [kind for kind in a if kind in b],
+    "allow_output_scripts": min,
     "contact": lambda a, b: b,
     **{field.name: min for field in fields(Limits)},
 }

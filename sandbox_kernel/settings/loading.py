@@ -44,7 +44,10 @@ def load_files(files: list[str]) -> Settings:
             raise PolicyError(f"{path}: {error}", field=error.field, valid=error.valid) from None
     values = _values(sandbox)
     policy, limits = Policy(**take(Policy, values)), Limits(**take(Limits, values))
-    return Settings(policy, limits, reduce(strictest, ceilings, Ceiling()), **values)
+    ceiling = reduce(strictest, ceilings, Ceiling())
+    if ceiling.allow_output_scripts is False:
+        values["allow_output_scripts"] = False
+    return Settings(policy, limits, ceiling, **values)
 
 
 def _ceiling(given: Mapping[str, Any]) -> Ceiling:

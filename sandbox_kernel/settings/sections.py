@@ -132,6 +132,7 @@ class Sandbox(Configurable):
     output_limit = _Setting(parse_size, "How much of each output stream a result keeps, as head and tail.")
     spill_dir = _Setting(_folder, "Where longer output goes. None is the sandbox's private temporary folder.")
     spill_limit = _Setting(parse_size, "How much longer output one sandbox may keep there.")
+    allow_output_scripts = _Setting(_switch, "Whether a locked kernel's output may run in the browser.")
 
 
 class Ceiling(Configurable):
@@ -147,6 +148,7 @@ class Ceiling(Configurable):
     memory = _Setting(_limit, "The most memory for a command.")
     processes = _Setting(_limit, "The most processes for a command.")
     approvals = _Setting(_ceiling, "The only kinds of approval that may be asked for.")
+    allow_output_scripts = _Setting(_ceiling, "False keeps script out of every locked kernel's output.")
     contact = _Setting(_text, "Shown with a refusal, to say whom to ask for more.")
 
 

@@ -40,3 +40,4 @@ class Settings:
     output_limit: int = 1024**2
     spill_dir: str | None = None
     spill_limit: int = 1024**3
+    allow_output_scripts: bool = False

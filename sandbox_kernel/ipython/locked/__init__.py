@@ -1,0 +1,1 @@
+"""The locked kernel, in which Python cells are confined too."""
