@@ -31,7 +31,7 @@ class _Setting(TraitType[Any, Any]):
 
     def class_init(self, cls: Any, name: str | None) -> None:
         super().class_init(cls, name)
-        self.default_value = getattr(Settings, name or "", None)
+        self.default_value = None if self._read is _ceiling else getattr(Settings, name or "", None)
 
     def validate(self, obj: object, value: object) -> object:
         return self._read(self.name or "", value)

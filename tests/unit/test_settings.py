@@ -224,6 +224,15 @@ def test_ceilings_combine_to_the_strictest(write, folders, key, one, other, expe
     assert (set(found) if isinstance(expected, set) else found) == expected
 
 
+def test_output_scripts_are_off_until_set_and_the_ceiling_can_keep_them_off(write):
+    assert not load_settings().allow_output_scripts
+    write("c.Ceiling.memory = '1G'", "system")
+    write("c.Sandbox.allow_output_scripts = True")
+    assert load_settings().allow_output_scripts
+    write("c.Ceiling.allow_output_scripts = False", "system")
+    assert not load_settings().allow_output_scripts
+
+
 def test_ceiling_limits_combine_within_one_folder_too(write):
     write("c.Ceiling.memory = '1G'\nc.Ceiling.wall_time = '1h'\nc.Ceiling.contact = 'desk'", "system")
     write({"Ceiling": {"memory": "2G", "wall_time": 60, "processes": 9}}, "system")
