@@ -12,6 +12,7 @@ from ..policy.changes import Report
 from ..policy.grants import Need
 from ..policy.model import Ceiling, Limits, Policy
 from ..policy.results import Usage, Violation
+from .place import HERE, Origin
 
 VERSION = 1
 STREAMS = ("stdout", "stderr")
@@ -62,6 +63,10 @@ class Setup(Struct, frozen=True, kw_only=True):
     require_full: bool = False
     accept_gaps: tuple[str, ...] = ()
     approval_timeout: float | None = None
+    # None unless a controller opened it.
+    origin: Origin | None = None
+    # Where relative paths start, if not at the workspace.
+    cwd: str | None = None
 
 
 class Wish(Struct, frozen=True):
@@ -141,6 +146,7 @@ class SandboxInfo(Struct, frozen=True, kw_only=True):
     accounting: str
     temp_dir: str
     cache_dir: str
+    where: str = HERE
 
 
 class ApprovalRequest(Struct, frozen=True, kw_only=True):
