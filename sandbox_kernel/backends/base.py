@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
+from ..policy.model import Limits
 from ..policy.network import NetworkRules
 from ..policy.paths import FileRules
 
@@ -38,6 +39,8 @@ class Launch:
     terminal: bool = False
     cgroup: int | None = None
     proxy_port: int | None = None
+    # The supervisor enforces these on the processes that `Tree.pids` names.
+    limits: Limits = field(default_factory=Limits)
 
 
 class Watcher(Protocol):

@@ -184,6 +184,7 @@ class Run:
             terminal=command.output == "pty",
             cgroup=self._meter.cgroup_entry,
             proxy_port=proxy_port,
+            limits=self._limits,
         )
         self._clock_start = time.monotonic() - self.mediator.time_waited
         tree = await (

@@ -41,6 +41,8 @@ class _Prepared:
 
 
 class LinuxEnclosure:
+    _remedy = bubblewrap.REMEDY
+
     def __init__(self, name: str, placement: Placement) -> None:
         self.name = name
         self._thorough, self._spare_folder = placement.thorough, placement.spare_folder
@@ -57,7 +59,7 @@ class LinuxEnclosure:
         features = probe()
         if self.name == "landlock" and not features.landlock_abi:
             raise BackendError(features.no_landlock_reason)
-        return Host(features, namespaces=self.name == "bubblewrap", thorough=self._thorough)
+        return Host(features, namespaces=self.name != "landlock", thorough=self._thorough)
 
     @property
     def has_proxy(self) -> bool:
@@ -69,6 +71,10 @@ class LinuxEnclosure:
     def note_made(self, entries: dict[str, int]) -> None:
         for cell in self._cells.values() if entries and self._host.features.broker else ():
             cell.tell_broker("made", entries)
+
+    def _wrapper(self, access: Access, view: list[str]) -> list[str]:
+        """The command line that gives a fork server its namespaces. `view` is in bwrap's words."""
+        return bubblewrap.command_line(bubblewrap.find_bwrap(access.files), view)
 
     async def _cell_for(self, access: Access) -> Cell:
         """One cell serves all commands, unless the policy is in its mounts."""
@@ -82,15 +88,12 @@ class LinuxEnclosure:
                 return cell
             for key in [key for key, old in self._cells.items() if old.idle]:
                 await self._cells.pop(key).close()
-            wrapper = []
-            if host.namespaces:
-                bwrap = bubblewrap.find_bwrap(access.files)
-                wrapper = bubblewrap.command_line(bwrap, view or bubblewrap.masks(access.files))
+            wrapper = self._wrapper(access, view or bubblewrap.masks(access.files)) if host.namespaces else []
             cell = Cell(self._on_question if host.features.broker else None)
             try:
                 await cell.start(wrapper, "scoped" if host.abi >= landlock.ABI_SCOPES else "unscoped")
             except BackendError as error:
-                raise BackendError(f"{error} {bubblewrap.REMEDY}" if wrapper else str(error)) from None
+                raise BackendError(f"{error} {self._remedy}" if wrapper else str(error)) from None
             if host.features.broker:
                 cell.tell_broker("host", cell.server_pid, host.namespaces, host.abi)
                 cell.tell_broker("made", dict(self.made_in_temp))
