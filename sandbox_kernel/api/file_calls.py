@@ -6,11 +6,12 @@ from typing import Any
 
 import msgspec
 
+from ..backends.system import current_umask
 from ..policy.errors import SandboxError
 from ..supervisor import messages as m
 from ..supervisor.files.actions import Action, Outcome
 from . import ambient
-from .handle import Handle, current_umask
+from .handle import Handle
 from .job import Job
 from .mailbox import Mailbox
 

@@ -17,7 +17,7 @@ from typing import TypeVar
 
 import msgspec
 
-from ..backends.linux.procfs import status_field
+from ..backends.system import current_umask
 from ..policy.errors import PolicyError, SandboxError
 from ..supervisor import messages as m
 from ..supervisor.scratch import Scratch, root_in, sweep, usual_roots
@@ -44,11 +44,6 @@ def command_text(command: m.Command) -> str:
     if command.script is not None:
         return command.script
     return command.command if isinstance(command.command, str) else shlex.join(command.command)
-
-
-def current_umask() -> int:
-    # os.umask can only be read by changing it, which other threads would notice.
-    return int(status_field(os.getpid(), b"Umask")[0], 8)
 
 
 class Handle:

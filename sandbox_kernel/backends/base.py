@@ -1,6 +1,7 @@
 """What the supervisor asks of a backend, and what a backend asks back while a command runs."""
 
 import asyncio
+import errno
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -43,6 +44,17 @@ class Launch:
     limits: Limits = field(default_factory=Limits)
 
 
+def launch_error(launch: Launch, step: str, code: int | None, reason: str) -> LaunchError:
+    if step == "chdir":
+        return LaunchError(f"The folder {launch.cwd} cannot be entered: {reason}")
+    if step != "exec":
+        return LaunchError(f"The command could not {step}: {reason}")
+    if code == errno.ENOENT:
+        return LaunchError(f"{launch.argv[0]}: command not found", 127)
+    advice = ". Put the text in a file, and run that" if code == errno.E2BIG else ""
+    return LaunchError(f"{launch.argv[0]} cannot be run: {reason}{advice}")
+
+
 class Watcher(Protocol):
     """The calling thread of the command stays paused while one of these runs."""
 
@@ -77,6 +89,14 @@ class Tree(Protocol):
     def signal(self, number: int) -> None: ...
 
     async def kill(self) -> None: ...
+
+
+class Launcher(Protocol):
+    """Starts commands unconfined, and tracks them."""
+
+    async def launch(self, launch: Launch) -> Tree: ...
+
+    async def close(self) -> None: ...
 
 
 class Enclosure(Protocol):

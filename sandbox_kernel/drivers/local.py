@@ -3,7 +3,6 @@
 import os
 import socket
 import subprocess
-import sys
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 
@@ -42,11 +41,6 @@ def supervisor_argv(descriptor: int) -> list[str]:
 
 def start_supervisor() -> Link:
     """Holding our end of the stream is what makes this process the owner."""
-    if sys.platform != "linux":
-        raise SandboxUnavailableError(
-            f"sandbox-kernel cannot confine commands on {sys.platform}, so it runs none. "
-            "Use Linux: a container, a virtual machine or WSL2 will do."
-        )
     ours, theirs = socket.socketpair()
     ours.setblocking(True)
     with theirs:

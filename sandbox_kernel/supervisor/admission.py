@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ..backends.base import Access
-from ..backends.linux import procfs
+from ..backends.system import cannot_rise
 from ..policy.advice import remedy, setting_remedy
 from ..policy.decide import Decision, Facts, decide, is_bound_to, kinds_of, part_text
 from ..policy.grants import Grant, Need
@@ -89,8 +89,7 @@ class _Inquiry:
             return False
         if os.geteuid() == 0:
             return True
-        cannot_rise = procfs.status_field(os.getpid(), b"NoNewPrivs") == [b"1"]
-        return not (part.needs_root or (part.route == "privilege" and cannot_rise))
+        return not (part.needs_root or (part.route == "privilege" and cannot_rise()))
 
     def lacks(self, part: Part) -> list[Need]:
         needs = self._askable(self._secrets(part))

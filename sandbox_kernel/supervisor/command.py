@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ..backends.base import BackendError, Launch, LaunchError, Tree
-from ..backends.linux.tree import ProcessTree
 from ..policy import advice
 from ..policy.errors import SandboxError
 from ..policy.grants import Need
@@ -25,7 +24,7 @@ from .command_env import confined_env, outside_env
 from .framing import ClosedPipeError
 from .mediator import Mediator
 from .metering import Meter
-from .metering.details import describe
+from .metering.source import describe
 from .notes import block_note, limit_note
 from .output import Output
 from .plumbing import Plumbing
@@ -244,8 +243,7 @@ class Run:
         plumbing = self._plumbing
         if plumbing is None or plumbing.terminal is None:
             return
-        prompting = self.output.latest[-1:] not in b"\n"
-        wanted = terminal.wants_input(plumbing.terminal, plumbing.terminal_name, pids, prompting=prompting)
+        wanted = terminal.wants_input(plumbing.terminal, plumbing.terminal_name, pids, self.output.latest)
         was_wanted, self._asked_for_input = self._asked_for_input, wanted
         if wanted and not was_wanted:
             if self._command.stdin == "null":
@@ -257,7 +255,7 @@ class Run:
         meter, violations, code = self._meter, self.mediator.violations, tree.exited.result()
         if not self._stopped_for and (passed := meter.enforced(failed=code != 0)):
             self._limit, self._stopped_for = passed, "limit"
-        if isinstance(tree, ProcessTree) and tree.lost and not self._stopped_for:
+        if getattr(tree, "lost", False) and not self._stopped_for:
             self._stopped_for = "cancelled"
             self.notices += advice.sandbox_line(_HELPER_LOST)
         if self._stopped_for and code == 0 and self._had_returned:

@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from ..backends.system import is_alive
 from .messages import Owner
 
 
@@ -24,7 +25,7 @@ class JupyterPorts:
     def _read(path: str) -> set[int]:
         with suppress(OSError, ValueError, AttributeError), open(path, "rb") as file:
             info = json.load(file)
-            if isinstance(pid := info.get("pid"), int) and not os.path.exists(f"/proc/{pid}"):
+            if isinstance(pid := info.get("pid"), int) and not is_alive(pid):
                 return set()
             return {port for key, port in info.items() if key.endswith("port") and isinstance(port, int)}
         return set()

@@ -8,7 +8,7 @@ import socket
 import traceback
 from contextlib import suppress
 
-from ..backends.linux import procfs, syscalls
+from ..backends import system
 from ..policy.errors import SandboxError
 from . import framing
 from . import messages as m
@@ -67,9 +67,7 @@ async def _supervise(stream: socket.socket, owner: int) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         loop.add_signal_handler(number, listening.cancel)
     # The stream alone would not tell of the owner's death if a forked child of it still held its end.
-    with suppress(OSError):
-        handle = syscalls.syscall("pidfd_open", owner)
-        loop.add_reader(handle, lambda: (loop.remove_reader(handle), listening.cancel()))
+    system.on_exit(owner, listening.cancel)
     await asyncio.wait([listening])
     error = None if listening.cancelled() else listening.exception()
     if isinstance(error, SandboxError):
@@ -84,15 +82,15 @@ async def _supervise(stream: socket.socket, owner: int) -> None:
 def main(descriptor: str, owner: str) -> None:
     stream = socket.socket(fileno=int(descriptor))
     stream.set_inheritable(False)
-    syscalls.prctl(syscalls.PR_SET_NAME, b"sandbox-kernel")
-    syscalls.prctl(syscalls.PR_SET_CHILD_SUBREAPER, 1)
+    system.take_charge()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    # macOS has no hard limit, but refuses a soft one above its OPEN_MAX.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (10240 if hard == resource.RLIM_INFINITY else hard, hard))
     try:
         asyncio.new_event_loop().run_until_complete(_supervise(stream, int(owner)))
     except BaseException:
         traceback.print_exc()
     finally:
-        procfs.kill_children()
+        system.end_children()
         os._exit(0)

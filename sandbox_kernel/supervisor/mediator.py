@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ..backends.linux.broker.addresses import is_local
+from ..backends.interfaces import is_local
 from ..policy import advice
 from ..policy.decide import bind_to, is_bound_to
 from ..policy.environment import PROXY_VARIABLES

@@ -16,10 +16,10 @@ _ATTEMPTS = 20
 _CHANGED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EISDIR, errno.ENOTEMPTY, errno.ESTALE)
 
 
-def remove_tree(path: str | os.PathLike[str]) -> None:
+def remove_tree(path: str | os.PathLike[str], *, dir_fd: int | None = None) -> None:
     """Raises `OSError` if something is left, having removed what it could."""
     for _ in range(_ATTEMPTS):
-        walk = _Walk(path, remove=True)
+        walk = _Walk(path, remove=True, dir_fd=dir_fd)
         if walk.error:
             raise OSError(walk.error.errno, walk.error.strerror, os.fspath(path))
         if not walk.disturbed:
@@ -45,7 +45,7 @@ def _unlock(parent: int, name: str) -> None:
 
 
 class _Walk:
-    def __init__(self, path: str | os.PathLike[str], *, remove: bool) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, remove: bool, dir_fd: int | None = None) -> None:
         self.size = 0
         self.disturbed = False
         self.error: OSError | None = None
@@ -55,7 +55,7 @@ class _Walk:
         if name in ("", ".", ".."):
             raise ValueError(f"{os.fspath(path)!r} does not end in a name.")
         try:
-            self._here = os.open(parent or ".", os.O_RDONLY | os.O_DIRECTORY | _PATH_ONLY)
+            self._here = os.open(parent or ".", os.O_RDONLY | os.O_DIRECTORY | _PATH_ONLY, dir_fd=dir_fd)
         except (FileNotFoundError, NotADirectoryError):
             return
         try:

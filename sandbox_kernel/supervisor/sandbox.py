@@ -10,8 +10,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from ..backends.base import Access, Enclosure, Placement
-from ..backends.linux.enclosure import Outside
 from ..backends.selection import Trial, open_enclosure
+from ..backends.system import new_outside
 from ..policy import advice
 from ..policy.errors import PolicyError, SandboxUnavailableError
 from ..policy.grants import Grant
@@ -70,7 +70,7 @@ class Box:
         self.jupyter_ports = JupyterPorts(setup.owner)
         self.spill = SpillFolder(self._folders.output, storage.spill_limit)
         self.gateway = Gateway()
-        self.outside = Outside()
+        self.outside = new_outside()
         self.runs: dict[str, Run] = {}
         self.file_calls: dict[str, asyncio.Task[object]] = {}
         self._finished: dict[str, int] = {}

@@ -11,6 +11,7 @@ from .removal import remove_tree
 
 # Short enough for socket paths. /var/tmp is first so that /tmp, which notebooks write, has nothing to hide.
 _PLACES = ("/var/tmp", "/tmp")
+_NO_EXEC = getattr(os, "ST_NOEXEC", 0)
 
 
 def root_in(place: str) -> str:
@@ -26,7 +27,7 @@ def is_private(root: str) -> bool:
     return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
 
 
-def _claim_root(place: str | None) -> str:
+def claim_root(place: str | None) -> str:
     problems = []
     for candidate in [place] if place else [*_PLACES, tempfile.gettempdir()]:
         root = root_in(candidate)
@@ -34,7 +35,7 @@ def _claim_root(place: str | None) -> str:
             os.makedirs(root, 0o700, exist_ok=True)
             if not is_private(root):
                 problems.append(f"{root} is not a private folder of this user")
-            elif not place and os.statvfs(root).f_flag & os.ST_NOEXEC and candidate == _PLACES[0]:
+            elif not place and os.statvfs(root).f_flag & _NO_EXEC and candidate == _PLACES[0]:
                 problems.append(f"nothing can be run from {root}")
             elif os.access(root, os.W_OK):
                 return root
@@ -57,7 +58,7 @@ def _lock(path: str) -> int | None:
 
 class Scratch:
     def __init__(self, place: str | None = None) -> None:
-        self.root = _claim_root(place)
+        self.root = claim_root(place)
         self._maker = os.getpid()
         # The name starts with this machine's, since a lock on a network file system may not reach others.
         making = tempfile.mkdtemp(prefix=".", dir=self.root)

@@ -12,7 +12,7 @@ from .audit import read_audit
 from .command import Run
 from .framing import ProtocolError, UnknownIdError
 from .metering import Accounting
-from .metering.details import listening_ports
+from .metering.source import listening_ports
 from .sandbox import Box
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import all_suffixes
 
-from ..backends.linux import procfs
+from ..backends.system import program_of_parent
 from ..policy import defaults
 from ..policy.errors import PolicyError
 from ..policy.layout import Site
@@ -58,14 +58,9 @@ def _named_by(environ: Mapping[str, str], variables: Iterable[str]) -> list[str]
 
 def _server_environment() -> list[str]:
     """The Python environment of the program that started our owner, such as a Jupyter server."""
-    with suppress(OSError):
-        command_line = procfs.read_file(f"/proc/{procfs.parent_of(os.getppid())}/cmdline")
-        prefix = parent(parent(os.fsdecode(command_line.partition(b"\0")[0])))
-        if prefix.startswith("/") and any(
-            os.path.exists(f"{prefix}/{m}") for m in ("pyvenv.cfg", "conda-meta")
-        ):
-            return [prefix]
-    return []
+    prefix = parent(parent(program := program_of_parent(os.getppid())))
+    marks = (f"{prefix}/{name}" for name in ("pyvenv.cfg", "conda-meta"))
+    return [prefix] if program.startswith("/") and any(map(os.path.exists, marks)) else []
 
 
 def moved_by_variables(path: str, environ: Mapping[str, str]) -> str:

@@ -1,7 +1,6 @@
 """A running pair of helpers, the warden and its fork server, as the supervisor talks to them."""
 
 import asyncio
-import errno
 import itertools
 import os
 import resource
@@ -13,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..._boot import helper_argv
-from ..base import BackendError, Launch, LaunchError
+from ..base import BackendError, Launch, LaunchError, launch_error
 from . import procfs
 from .channel import Channel
 from .tree import ProcessTree
@@ -46,17 +45,6 @@ async def _receive(channel: Channel) -> tuple[tuple[Any, ...], list[int]]:
     finally:
         loop.remove_reader(channel.stream)
     return channel.receive()
-
-
-def _launch_error(launch: Launch, step: str, code: int | None, reason: str) -> LaunchError:
-    if step == "chdir":
-        return LaunchError(f"The folder {launch.cwd} cannot be entered: {reason}")
-    if step != "exec":
-        return LaunchError(f"The command could not {step}: {reason}")
-    if code == errno.ENOENT:
-        return LaunchError(f"{launch.argv[0]}: command not found", 127)
-    advice = ". Put the text in a file, and run that" if code == errno.E2BIG else ""
-    return LaunchError(f"{launch.argv[0]} cannot be run: {reason}{advice}")
 
 
 class Cell:
@@ -193,7 +181,7 @@ class Cell:
     ) -> None:
         (step, *details), descriptors = await _receive(report)
         if step == "failed":
-            raise _launch_error(launch, *details)
+            raise launch_error(launch, *details)
         if step == "holding":
             tree.terminal_holder = report.sender
             return

@@ -10,8 +10,8 @@ from typing import Any
 
 from ...policy.paths import WRITE
 from ..base import Access, Backend, BackendError, Launch, Placement, Tree, Watcher
+from ..wire import pack_rules
 from . import bubblewrap, landlock, spares
-from .broker.wire import pack_rules
 from .cell import Cell
 from .features import probe
 from .filters import build_filter

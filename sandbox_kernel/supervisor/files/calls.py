@@ -16,9 +16,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from ..._boot import helper_argv
-from ...backends.linux import cell
-from ...backends.linux.broker.wire import pack_rules
-from ...backends.linux.syscalls import without_capabilities
+from ...backends.system import own_helpers, without_capabilities
+from ...backends.wire import pack_rules
 from ...policy import advice
 from ...policy.errors import PolicyError, SandboxDeniedError, SandboxError, SandboxUnavailableError
 from ...policy.model import Policy
@@ -194,12 +193,12 @@ class _Call:
         job = marshal.dumps((pack_rules(fence.rules), fence.workspace, path, *what))
         argv = helper_argv("supervisor.files.searcher", [])
         searcher = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        cell.spared.add(searcher.pid)
+        own_helpers().add(searcher.pid)
         try:
             printed, _ = await _on_thread(lambda: searcher.communicate(job))
         finally:
             searcher.kill()
-            cell.spared.discard(searcher.pid)
+            own_helpers().discard(searcher.pid)
         if searcher.returncode not in (0, -signal.SIGALRM):
             raise SandboxUnavailableError(f"The search process failed with status {searcher.returncode}.")
         lines = json.loads(b"[%s]" % b",".join(printed.split(b"\n")[:-1]))

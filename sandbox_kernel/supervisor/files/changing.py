@@ -6,12 +6,13 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from ...backends.linux.syscalls import failure, without_capabilities
+from ...backends.system import PIN, failure, without_capabilities
 from ...policy.paths import READ, join, parent, within
+from .. import pins
 from ..removal import remove_tree
 from . import actions as a
 from . import text
-from .fence import Denied, Fence, handle, name_of, opened, require_regular
+from .fence import Denied, Fence, name_of, opened, require_regular
 from .reading import read_bytes
 from .walking import Walk
 
@@ -32,9 +33,7 @@ def _take_on(draft: int, pinned: int) -> None:
         with suppress(OSError):
             os.fchown(draft, owner, group)
     with suppress(OSError):
-        for name in os.listxattr(handle(pinned)):
-            if name.startswith(("user.", "system.posix_acl_")):
-                os.setxattr(draft, name, os.getxattr(handle(pinned), name))
+        pins.copy_attributes(pinned, draft)
     # The kernel, too, drops the set-id bits of a file that is written.
     os.fchmod(draft, status.st_mode & 0o1777)
 
@@ -45,9 +44,9 @@ def _draft(folder: int, name: str, mode: int, *, unnamed: bool) -> Iterator[int]
         draft = None
         if unnamed:
             with suppress(OSError):
-                draft = stack.enter_context(opened(".", os.O_WRONLY | os.O_TMPFILE, folder, mode))
+                draft = stack.enter_context(pins.unnamed_file(folder, mode))
         if draft is None:
-            draft = stack.enter_context(opened(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, folder, mode))
+            draft = stack.enter_context(opened(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, folder, mode))
         try:
             yield draft
         finally:
@@ -62,9 +61,9 @@ def _replace(fence: Fence, path: str, fill: Callable[[int], object], mode: int =
     with fence.folder(parent(path), make=True) as folder, ExitStack() as stack:
         pinned = None
         with suppress(FileNotFoundError):
-            pinned = stack.enter_context(opened(name, os.O_PATH | os.O_NOFOLLOW, folder))
+            pinned = stack.enter_context(opened(name, PIN, folder))
             require_regular(os.fstat(pinned))
-            if not os.access(handle(pinned), os.W_OK):
+            if not pins.is_writable(pinned, folder, name):
                 raise failure(errno.EACCES)
         # Under its spare name, the draft would be more open to commands than the file is.
         is_secret = not fence.rules.base.check(path, READ).allowed
@@ -77,20 +76,9 @@ def _replace(fence: Fence, path: str, fill: Callable[[int], object], mode: int =
         os.fsync(draft)
         with fence.changing("write", path):
             if exposed:
-                _link_in(draft, folder, name, spare)
+                pins.link_in(draft, folder, name, spare)
             else:
                 os.rename(spare, name, src_dir_fd=folder, dst_dir_fd=folder)
-
-
-def _link_in(draft: int, folder: int, name: str, spare: str) -> None:
-    """Unlike a rename, a link can take a descriptor, which no command can swap. But it cannot replace."""
-    if os.fstat(draft).st_nlink:
-        # A file system with no unnamed files may have no links either. Learn that while the old file stands.
-        os.link(handle(draft), f"{spare}~", dst_dir_fd=folder)
-        os.unlink(f"{spare}~", dir_fd=folder)
-    with suppress(FileNotFoundError):
-        os.unlink(name, dir_fd=folder)
-    os.link(handle(draft), name, dst_dir_fd=folder)
 
 
 def _write_all(descriptor: int, data: bytes) -> None:
@@ -143,13 +131,13 @@ def delete(fence: Fence, path: str, *, recursive: bool) -> None:
             raise Denied("delete", path, f"it holds {held}, which commands may not change")
         if not recursive:
             raise OSError(errno.ENOTEMPTY, "The folder is not empty. Pass recursive=True to delete it all")
-        return remove_tree(f"{handle(folder)}/{name_of(path)}")
+        return remove_tree(name_of(path), dir_fd=folder)
 
 
 def _set_folder_mode(fence: Fence, path: str, mode: int) -> None:
     """The set-group-id bit stays as it was inherited. A file system with no modes may refuse."""
     with fence.folder(path) as folder, without_capabilities(), suppress(PermissionError):
-        os.chmod(handle(folder), mode & 0o1777 | os.fstat(folder).st_mode & stat.S_ISGID)
+        os.chmod(pins.handle(folder), mode & 0o1777 | os.fstat(folder).st_mode & stat.S_ISGID)
 
 
 def _copy_one(fence: Fence, source: str, path: str, mode: int) -> None:

@@ -12,13 +12,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ...backends.linux.syscalls import failure
+from ...backends.system import PIN, failure
 from ...policy.paths import READ, WRITE, FileRules, Verdict, join, parent, temp_entry, within
 from ..links import absolute
+from ..pins import reopen
 from .hard_links import HardLinks
 
 _MAX_LINKS = 40
-_PINNED = os.O_PATH | os.O_NOFOLLOW
 # Keeps a change to the shared temp folder and the note of it together.
 _temp_lock = threading.RLock()
 
@@ -37,10 +37,6 @@ def is_kernels(path: str) -> bool:
 
 def name_of(path: str) -> str:
     return path.rpartition("/")[2] or "."
-
-
-def handle(descriptor: int) -> str:
-    return f"/proc/self/fd/{descriptor}"
 
 
 @contextmanager
@@ -142,18 +138,18 @@ class Fence:
 
     @contextmanager
     def folder(self, path: str, *, make: bool = False) -> Iterator[int]:
-        here, reached = os.open("/", _PINNED), "/"
+        here, reached = os.open("/", PIN), "/"
         try:
             for name in filter(None, path.split("/")):
                 reached = join(reached, name)
                 try:
-                    below = os.open(name, _PINNED | os.O_DIRECTORY, dir_fd=here)
+                    below = os.open(name, PIN | os.O_DIRECTORY, dir_fd=here)
                 except FileNotFoundError:
                     if not make:
                         raise
                     with suppress(FileExistsError), self.changing("mkdir", reached):
                         os.mkdir(name, 0o777 & ~self.umask, dir_fd=here)
-                    below = os.open(name, _PINNED | os.O_DIRECTORY, dir_fd=here)
+                    below = os.open(name, PIN | os.O_DIRECTORY, dir_fd=here)
                 os.close(here)
                 here = below
             yield here
@@ -166,11 +162,11 @@ class Fence:
 
     def open_in(self, folder: int, path: str) -> int:
         """Opens a regular file to read. Merely opening anything else could block, or have effects."""
-        with opened(name_of(path), _PINNED, folder) as pinned:
+        with opened(name_of(path), PIN, folder) as pinned:
             require_regular(status := os.fstat(pinned))
             if reason := self._hard_links.objection(status):
                 raise Denied("read", path, reason)
-            return os.open(handle(pinned), os.O_RDONLY | os.O_NONBLOCK)
+            return reopen(pinned)
 
     def open(self, path: str) -> int:
         with self.folder(parent(path)) as folder:

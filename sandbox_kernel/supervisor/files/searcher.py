@@ -14,8 +14,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ...backends.linux.broker.wire import unpack_rules
-from ...backends.linux.syscalls import without_capabilities
+from ...backends.system import without_capabilities
+from ...backends.wire import unpack_rules
 from . import text
 from .fence import Denied, Fence
 from .walking import Glob, Visit, Walk

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from . import sampling
+from .source import sampling
 
 # Linux walks this much in about ten milliseconds. More is read on a thread, so that output keeps flowing.
 _QUICK_WALK = 2**30

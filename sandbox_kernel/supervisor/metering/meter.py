@@ -1,4 +1,4 @@
-"""One command's accounts, by sampling /proc."""
+"""One command's accounts, by sampling."""
 
 import math
 import os
@@ -7,8 +7,9 @@ import time
 from ...backends.base import Tree
 from ...policy.model import Limits
 from ...policy.narrowing import limit_values
-from . import sampling
+from .ledger import CpuLedger
 from .memory import SampledMemory
+from .source import sampling
 
 _SHORTEST_PAUSE, _USUAL_PAUSE, _LONGEST_PAUSE = 0.02, 0.25, 2.0
 # Bytes a second: about what one core can fill.
@@ -24,7 +25,7 @@ class Meter:
 
     cgroup: str | None = None
     cgroup_entry: int | None = None
-    metric = "PSS without file cache"
+    metric = sampling.METRIC
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limit_values(limits)
@@ -37,7 +38,7 @@ class Meter:
         self._processes = self.peak_processes = 1
 
     def _forget_processes(self) -> None:
-        self._ledger = sampling.CpuLedger()
+        self._ledger = CpuLedger()
         self._sampled_memory = SampledMemory(self._limits.get("memory", math.inf))
 
     @property

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ...backends.linux import procfs
 
+METRIC = "PSS without file cache"
 _TICKS = os.sysconf("SC_CLK_TCK")
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", re.MULTILINE)
 _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s*(\d+)", re.MULTILINE)
@@ -43,22 +44,6 @@ def read_stats(pids: list[int]) -> dict[int, Stat]:
                 threads=int(field[17]),
             )
     return stats
-
-
-class CpuLedger:
-    """Adds up each process's own time. A parent that ignores SIGCHLD is not credited with its children's."""
-
-    def __init__(self) -> None:
-        self._seen: dict[tuple[int, int], float] = {}
-        self._total = 0.0
-
-    def update(self, stats: dict[int, Stat]) -> float:
-        now = {(pid, stat.started): stat.own_time for pid, stat in stats.items()}
-        self._total += sum(seconds - self._seen.get(key, 0) for key, seconds in now.items())
-        # A walk misses a process while it is being adopted. It must not come back as a new one.
-        missed = (key for key in self._seen.keys() - now.keys() if os.path.exists(f"/proc/{key[0]}"))
-        self._seen = now | {key: self._seen[key] for key in missed}
-        return self._total
 
 
 def _bytes_in(pid: int, stat: Stat, file: str, pattern: re.Pattern[bytes]) -> int | None:

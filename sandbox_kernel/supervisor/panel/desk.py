@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ...policy.errors import PolicyError, one_of
 from .. import messages as m
 from ..framing import UnknownIdError
-from ..metering.details import listening_ports
+from ..metering.source import listening_ports
 from ..sandbox import Box
 from . import messages as panel
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...backends.linux.syscalls import without_capabilities
+from ...backends.system import without_capabilities
 from ...policy.changes import TooLargeError
 from ...policy.units import format_size
 from .scope import Scope, covers, shown_name

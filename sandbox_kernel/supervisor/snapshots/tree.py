@@ -8,6 +8,7 @@ import fcntl
 import hashlib
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import takewhile
@@ -15,10 +16,10 @@ from typing import BinaryIO, Literal, Self
 
 from msgspec import Struct
 
-from ...backends.linux.syscalls import without_capabilities
+from ...backends.system import PIN, without_capabilities
+from ..pins import handle
 
 _FICLONE = 0x40049409
-_PIN = os.O_PATH | os.O_NOFOLLOW
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _CHUNK = 2**20
 # What a call reports when a name is gone, or is no longer the kind of thing that it was.
@@ -62,7 +63,7 @@ def _descend(start: int, path: str) -> int:
     here = os.dup(start)
     for name in filter(None, path.split("/")):
         try:
-            inner = os.open(name, _PIN | os.O_DIRECTORY, dir_fd=here)
+            inner = os.open(name, PIN | os.O_DIRECTORY, dir_fd=here)
         finally:
             os.close(here)
         here = inner
@@ -84,16 +85,17 @@ def digest(file: BinaryIO, size: int) -> str:
 
 
 def copy(source: BinaryIO, target: BinaryIO, size: int) -> None:
-    try:
-        fcntl.ioctl(target, _FICLONE, source.fileno())
-    except OSError:
-        target.writelines(_chunks(source, size))
-        target.flush()
+    if sys.platform == "linux":
+        with suppress(OSError):
+            fcntl.ioctl(target, _FICLONE, source.fileno())
+            return
+    target.writelines(_chunks(source, size))
+    target.flush()
 
 
 class Tree:
     def __init__(self, top: str) -> None:
-        root = os.open("/", _PIN)
+        root = os.open("/", PIN)
         try:
             self._top = _descend(root, top)
         finally:
@@ -162,7 +164,7 @@ class Tree:
 
     def set_folder_mode(self, path: str, mode: int) -> None:
         folder = self.folder(path)
-        os.chmod(f"/proc/self/fd/{folder}", mode | os.fstat(folder).st_mode & stat.S_ISGID)
+        os.chmod(handle(folder), mode | os.fstat(folder).st_mode & stat.S_ISGID)
 
     def make_way(self, path: str, may_make: Callable[[str], bool]) -> None:
         """Makes the missing folders above the path."""
@@ -176,7 +178,7 @@ class Tree:
         folder, name = self.place(path)
         os.mkdir(name, 0o700, dir_fd=folder)
         with suppress(OSError):
-            os.chown(f"/proc/self/fd/{self.folder(path)}", *entry.owner)
+            os.chown(handle(self.folder(path)), *entry.owner)
 
     def make_file(self, path: str, entry: Entry, source: BinaryIO, *, keep_time: bool = True) -> None:
         """The file has mode 0 until it is whole, which is how one that a crash cut short is known."""

@@ -81,7 +81,7 @@ class Writer:
         self._prepare(next(above(path)))
         folder, name = self._tree.place(path)
         if is_too_deep(path) and not self._careful:
-            remove_tree(f"/proc/self/fd/{folder}/{name}")
+            remove_tree(name, dir_fd=folder)
             return
         try:
             (os.rmdir if old.kind == "folder" else os.unlink)(name, dir_fd=folder)

@@ -5,6 +5,7 @@ import socket
 import struct
 
 from ....policy.hosts import as_address, is_loopback
+from ...interfaces import is_local
 from ..sockets_table import bound_sockets
 from ..syscalls import failure
 from .call import Call, Question, signed
@@ -38,20 +39,6 @@ def pack_ip(family: int, host: str, port: int, original: bytes = b"") -> bytes:
         return head + socket.inet_aton(host) + bytes(8)
     packed = socket.inet_pton(family, host if ":" in host else f"::ffff:{host}")
     return head + bytes(4) + packed + original[24:28].ljust(4, b"\0")
-
-
-def is_local(host: str) -> bool:
-    """Whether this machine has the address. Binding is the cheapest way to ask, and sends nothing."""
-    if is_loopback(host):
-        return True
-    if (address := as_address(host)) is None or address.is_multicast or host == "255.255.255.255":
-        return False
-    try:
-        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM) as trial:
-            trial.bind((host, 0))
-    except OSError:
-        return False
-    return True
 
 
 def loopback_for(host: str) -> str:

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ....policy.hosts import as_address, endpoint
+from ...interfaces import is_local
 from .. import landlock
 from ..syscalls import failure, syscall
 from . import unix
-from .addresses import destination, is_local, loopback_for, pack_ip, read_address, unpack_ip
+from .addresses import destination, loopback_for, pack_ip, read_address, unpack_ip
 from .call import CONTINUE, Call, signed
 from .held import inode_of
 from .names import is_name_server

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ...wire import unpack_rules
 from .. import procfs, seccomp
 from ..channel import Channel
 from ..syscalls import NUMBERS, failure
@@ -22,7 +23,6 @@ from .held import Sockets, inode_of
 from .names import Names
 from .resolve import Foreign
 from .terminals import Terminals
-from .wire import unpack_rules
 
 _HANDLERS: dict[int, Callable[..., int]] = {
     NUMBERS[name]: handler

@@ -1,10 +1,10 @@
-"""File rules on their way from the supervisor to the broker."""
+"""File rules on their way from the supervisor to one of its helpers."""
 
 import marshal
 from functools import lru_cache
 from typing import Any
 
-from ....policy.paths import FileRules, Layer, Rule
+from ..policy.paths import FileRules, Layer, Rule
 
 
 def _plain(layer: Layer) -> tuple[Any, ...]:
