@@ -4,12 +4,13 @@ import asyncio
 import itertools
 import os
 import resource
+import select
 import socket
 import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._boot import helper_argv
 from ..base import BackendError, Launch, LaunchError, launch_error
@@ -30,6 +31,18 @@ _markers = itertools.count(
 spared: set[int] = set()
 
 
+# A seccomp program, and the flags with which to install it.
+Filter = tuple[bytes, int]
+
+
+class _Blank(NamedTuple):
+    """A child that has its filter, and waits on `report` for a command. It exits if that is closed."""
+
+    marker: int
+    seccomp: Filter
+    report: Channel
+
+
 def _channel() -> tuple[Channel, socket.socket]:
     ours, theirs = socket.socketpair()
     ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
@@ -38,12 +51,13 @@ def _channel() -> tuple[Channel, socket.socket]:
 
 
 async def _receive(channel: Channel) -> tuple[tuple[Any, ...], list[int]]:
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(channel.stream, readable.set)
-    try:
-        await readable.wait()
-    finally:
-        loop.remove_reader(channel.stream)
+    if not channel.events():
+        loop, readable, descriptor = asyncio.get_running_loop(), asyncio.Event(), channel.stream.fileno()
+        loop.add_reader(descriptor, readable.set)
+        try:
+            await readable.wait()
+        finally:
+            loop.remove_reader(descriptor)
     return channel.receive()
 
 
@@ -56,6 +70,8 @@ class Cell:
         self.proc = -1
         self._on_question = on_question
         self._census: tuple[float, dict[int | None, list[int]]] = (0, {})
+        self._standby: _Blank | None = None
+        self._last_filter: Filter | None = None
         self._closing: asyncio.Task[None] | None = None
 
     @property
@@ -110,6 +126,7 @@ class Cell:
                 tree.reaped(*accounts)
         for marker in ended & self.trees.keys():
             self.trees.pop(marker).end()
+            self._stand_by()
 
     def _send(self, channel: Channel, message: tuple[Any, ...], descriptors: list[int]) -> None:
         try:
@@ -134,6 +151,26 @@ class Cell:
         if self._on_question:
             self.tell_broker("forget", marker)
 
+    def _fork(self, seccomp: Filter) -> _Blank:
+        report, theirs = _channel()
+        with theirs:
+            self._send(self._server, ("fork", marker := next(_markers), *seccomp), [theirs.fileno()])
+        return _Blank(marker, seccomp, report)
+
+    def _stand_by(self) -> None:
+        """Forks ahead for the next command, but never beside a running one, which could stop the blank."""
+        if self.alive and self.idle and self._last_filter and not self._standby:
+            with suppress(OSError):
+                self._standby = self._fork(self._last_filter)
+
+    def _take_blank(self, seccomp: Filter) -> _Blank:
+        blank, self._standby, self._last_filter = self._standby, None, seccomp
+        if blank and blank.seccomp == seccomp and not blank.report.events() & select.POLLHUP:
+            return blank
+        if blank:
+            blank.report.stream.close()
+        return self._fork(seccomp)
+
     async def spawn(
         self,
         launch: Launch,
@@ -144,23 +181,19 @@ class Cell:
         on_listener: Callable[[ProcessTree, int], None] | None = None,
     ) -> ProcessTree:
         """Returns once the program has been executed. `on_listener` gets the tree and its listener."""
-        marker = next(_markers)
+        marker, _, report = self._take_blank((program, filter_flags))
         tree = ProcessTree(marker, lambda fresh: self._roots(marker, fresh), lambda: self._doom(marker))
         spec = {name: getattr(launch, name) for name in ("argv", "env", "cwd", "umask", "terminal")} | {
             "cgroup": launch.cgroup is not None,
             "ruleset": ruleset is not None,
-            "filter": program,
-            "filter_flags": filter_flags,
         }
         optional = [descriptor for descriptor in (ruleset, launch.cgroup) if descriptor is not None]
-        report, theirs = _channel()
         self.trees[marker] = tree
         try:
             with report.stream:
-                with theirs:
-                    self._send(
-                        self._server, ("spawn", marker, spec), [theirs.fileno(), *launch.stdio, *optional]
-                    )
+                # If the child has failed already, its reason is still there to be read.
+                with suppress(ConnectionError):
+                    report.send((spec,), [*launch.stdio, *optional])
                 with suppress(EOFError):
                     while True:
                         await self._follow_start(report, tree, launch, on_listener)
@@ -184,8 +217,8 @@ class Cell:
             raise launch_error(launch, *details)
         if step == "holding":
             tree.terminal_holder = report.sender
-            return
-        tree.pid = report.sender
+        elif step == "started":
+            tree.pid = report.sender
         for listener in descriptors:
             if on_listener:
                 on_listener(tree, listener)
@@ -197,6 +230,8 @@ class Cell:
             for channel in (self._server, self._warden):
                 asyncio.get_running_loop().remove_reader(channel.stream)
                 channel.stream.close()
+            if self._standby:
+                self._standby.report.stream.close()
             self._closing = asyncio.create_task(self._clear_away())
         return self._closing
 

@@ -1,6 +1,7 @@
 """The private stream between the supervisor and one of its own helpers. It carries descriptors too."""
 
 import marshal
+import select
 import socket
 import struct
 
@@ -30,6 +31,12 @@ class Channel:
             sent = self.stream.sendmsg([frame], [rights], socket.MSG_NOSIGNAL)
         if sent < len(frame):
             self.stream.sendall(frame[sent:], socket.MSG_NOSIGNAL)
+
+    def events(self) -> int:
+        """What `poll` says of reading, without waiting."""
+        poll = select.poll()
+        poll.register(self.stream, select.POLLIN)
+        return sum(events for _, events in poll.poll(0))
 
     def receive(self) -> "tuple[tuple[Any, ...], list[int]]":
         """Raises EOFError once the other side is gone."""

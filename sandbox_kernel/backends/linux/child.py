@@ -13,7 +13,7 @@ from .channel import Channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, NoReturn
+    from typing import NoReturn
 
 _TIOCSCTTY = 0x540E
 _ALL_SIGNALS = signal.valid_signals()
@@ -70,7 +70,7 @@ def _install_with_listener(program: bytes, flags: int, report: Channel) -> None:
         installed.acquire()
         try:
             if listener:
-                report.send(("started",), listener)
+                report.send(("listening",), listener)
         except OSError:
             os._exit(126)
         sent.release()
@@ -103,17 +103,24 @@ def _execute(argv: list[str], env: dict[str, str]) -> int:
     return code
 
 
-def run(marker: int, spec: "dict[str, Any]", descriptors: list[int]) -> "NoReturn":
-    """`descriptors` are the report channel, the three streams, then the ruleset and the cgroup if any."""
+def run(marker: int, program: bytes, flags: int, descriptor: int) -> "NoReturn":
+    """Takes the filter, then waits on the report channel to be told its command."""
     step = "prepare"
-    report = Channel(socket.socket(fileno=descriptors[0]))
+    report = Channel(socket.socket(fileno=descriptor))
     try:
-        optional = descriptors[4:]
         resource.setrlimit(procfs.MARKER_LIMIT, (marker, marker))
         signal.set_wakeup_fd(-1)
         os.setsid()
-        for number, descriptor in enumerate(descriptors[1:4]):
-            os.dup2(descriptor, number)
+        step = "confine"
+        if flags:
+            _install_with_listener(program, flags, report)
+        elif program:
+            seccomp.install(program, 0)
+        step = "prepare"
+        (spec,), descriptors = report.receive()
+        optional = descriptors[3:]
+        for number, stream in enumerate(descriptors[:3]):
+            os.dup2(stream, number)
         if spec["terminal"]:
             _hold_terminal(report)
         if spec["cgroup"]:
@@ -125,12 +132,7 @@ def run(marker: int, spec: "dict[str, Any]", descriptors: list[int]) -> "NoRetur
         step = "confine"
         if spec["ruleset"]:
             landlock.restrict_thread(optional.pop())
-        if spec["filter_flags"]:
-            _install_with_listener(spec["filter"], spec["filter_flags"], report)
-        else:
-            if spec["filter"]:
-                seccomp.install(spec["filter"], 0)
-            report.send(("started",))
+        report.send(("started",))
         step = "exec"
         resource.setrlimit(resource.RLIMIT_NOFILE, _open_files[0])
         raise OSError(_execute(spec["argv"], spec["env"]), "")

@@ -24,7 +24,7 @@ _BROKERED = (
     *("chmod", "fchmod", "fchmodat", "fchmodat2", "chown", "fchown", "lchown", "fchownat"),
     *("utime", "utimes", "futimesat", "utimensat"),
     *("setxattr", "lsetxattr", "fsetxattr", "removexattr", "lremovexattr", "fremovexattr"),
-    *("bind", "listen", "connect"),
+    *("umask", "bind", "listen", "connect"),
 )
 _ABSENT = (
     *("openat2", "clone3", "setxattrat", "removexattrat", "file_setattr"),

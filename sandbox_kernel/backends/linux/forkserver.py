@@ -28,7 +28,9 @@ class _Server:
             return
         try:
             if (pid := os.fork()) == 0:
-                child.run(marker, details[0], descriptors)
+                # A child that waits with this open would hide our death from the supervisor.
+                self._channel.stream.close()
+                child.run(marker, details[0], details[1], descriptors[0])
             self._firsts[pid] = marker
         except OSError as error:
             child.report_failure(Channel(socket.socket(fileno=os.dup(descriptors[0]))), "fork", error)

@@ -25,12 +25,17 @@ def read_file(path: str) -> bytes:
         os.close(descriptor)
 
 
-def status_field(pid: int, name: bytes) -> list[bytes]:
+def status_fields(pid: int, *names: bytes) -> list[list[bytes]]:
     descriptor = os.open(f"/proc/{pid}/status", os.O_RDONLY)
     try:
-        return os.read(descriptor, 65536).partition(b"\n%b:" % name)[2].partition(b"\n")[0].split()
+        status = os.read(descriptor, 65536)
     finally:
         os.close(descriptor)
+    return [status.partition(b"\n%b:" % name)[2].partition(b"\n")[0].split() for name in names]
+
+
+def status_field(pid: int, name: bytes) -> list[bytes]:
+    return status_fields(pid, name)[0]
 
 
 def stat_fields(pid: int) -> list[bytes]:

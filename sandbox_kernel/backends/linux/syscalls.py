@@ -19,7 +19,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "utimensat": (280, 88), "setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7),
     "removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16),
     "setxattrat": (463, 463), "removexattrat": (466, 466), "file_setattr": (469, 469),
-    "execve": (59, 221), "ioctl": (16, 29), "fcntl": (72, 25), "prctl": (157, 167),
+    "umask": (95, 166), "execve": (59, 221), "ioctl": (16, 29), "fcntl": (72, 25), "prctl": (157, 167),
     "socket": (41, 198), "socketpair": (53, 199), "bind": (49, 200), "listen": (50, 201),
     "connect": (42, 203), "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269),
     "setsockopt": (54, 208), "kill": (62, 129), "tkill": (200, 130), "tgkill": (234, 131),

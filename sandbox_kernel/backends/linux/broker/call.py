@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import socket
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ....policy.paths import FileRules
 from .. import procfs, seccomp
 from ..syscalls import failure, syscall
+from .caller import Caller
 
 if TYPE_CHECKING:
     from .loop import Broker
@@ -19,6 +21,8 @@ _PAGE = 4096
 _PATH_MAX = 4096
 _scratch = ctypes.create_string_buffer(_PAGE)
 _local, _remote = (ctypes.c_size_t * 2)(), (ctypes.c_size_t * 2)()
+_whole_scratch = (ctypes.c_size_t * 2)(ctypes.addressof(_scratch), _PAGE)
+_ENCODING = sys.getfilesystemencoding()
 
 # What a handler returns: the call's result, or one of these.
 CONTINUE = -1
@@ -44,6 +48,7 @@ class Command:
     routes: dict[tuple[str, int], list[str]] = field(default_factory=dict)
     sockets: set[str] = field(default_factory=set)
     doomed: bool = False
+    caller: Caller | None = None
 
 
 class Question(Exception):
@@ -97,6 +102,10 @@ class Call:
 
     def text(self, address: int) -> str:
         """A C string. It is read a page at a time, since the next page may not be mapped."""
+        _remote[0], _remote[1] = address, min(_PAGE - address % _PAGE, 256)
+        size = syscall("process_vm_readv", self.tid, _whole_scratch, 1, _remote, 1)
+        if len(data := _scratch.value) < size:
+            return data.decode(_ENCODING, "surrogateescape")
         data = b""
         while len(data) < _PATH_MAX:
             start = address + len(data)
@@ -109,8 +118,13 @@ class Call:
     def check_waiting(self) -> None:
         seccomp.check_waiting(self.command.listener, self.id)
 
+    def caller(self) -> Caller:
+        if (caller := self.command.caller) is None or caller.tid != self.tid:
+            caller = self.command.caller = Caller(self.tid)
+        return caller
+
     def take_umask(self) -> int:
-        os.umask(mask := int(procfs.status_field(self.tid, b"Umask")[0], 8))
+        os.umask(mask := self.caller().umask())
         return mask
 
     def process_ids(self) -> list[int]:

@@ -48,11 +48,13 @@ def _respond(call: Call, work: Callable[[], int]) -> None:
         code = errno.EIO
     call.let_go()
     listener = call.command.listener
-    with suppress(OSError):
+    try:
         if result == CONTINUE:
             seccomp.let_continue(listener, call.id)
         elif result != ANSWERED:
             seccomp.answer(listener, call.id, result, code)
+    except OSError:
+        return
 
 
 class Broker:
@@ -70,7 +72,9 @@ class Broker:
         self._waits: dict[Call, Callable[[], object]] = {}
         self._waits_lock = threading.Lock()
         self._tickets = itertools.count(1)
-        self._poll = select.epoll()
+        # With epoll, the kernel would wake us on another CPU than the caller's, which costs more than the call.
+        self._poll = select.poll()
+        self._changes = 0
         self._watchers: dict[int, Callable[[int], None]] = {}
         self._watch(channel.stream.fileno(), lambda _: self._obey())
 
@@ -81,20 +85,24 @@ class Broker:
         next_chores = 0.0
         while True:
             has_chores = self._waits or self.sockets.copies
-            # One event at a time, since handling one can close the descriptor of the next.
-            for descriptor, events in self._poll.poll(_CHORE_SECONDS if has_chores else None, 1):
+            changes = self._changes
+            for descriptor, events in self._poll.poll(_CHORE_SECONDS * 1000 if has_chores else None):
                 self._watchers[descriptor](events)
+                if self._changes != changes:
+                    # The next descriptor may be closed by now.
+                    break
             if has_chores and time.monotonic() > next_chores:
                 self._do_chores()
                 next_chores = time.monotonic() + _CHORE_SECONDS
 
-    def _watch(self, descriptor: int, react: Callable[[int], None], events: int = select.EPOLLIN) -> None:
+    def _watch(self, descriptor: int, react: Callable[[int], None], events: int = select.POLLIN) -> None:
         self._watchers[descriptor] = react
         self._poll.register(descriptor, events)
 
     def _unwatch(self, descriptor: int) -> None:
         self._poll.unregister(descriptor)
         del self._watchers[descriptor]
+        self._changes += 1
 
     def _obey(self) -> None:
         (order, *details), descriptors = self.channel.receive()
@@ -119,10 +127,10 @@ class Broker:
             doomed.doomed = True
 
     def _take_call(self, command: Command, events: int) -> None:
-        if not events & select.EPOLLIN:
+        if not events & select.POLLIN:
             self._unwatch(command.listener)
             os.close(command.listener)
-            command.listener = -1
+            command.listener, command.caller = -1, None
             del self._commands[command.marker]
             self.sockets.sweep()
             return
@@ -204,7 +212,7 @@ class Broker:
                 watched.getpeername()
                 self.sockets.drop(inode_of(watched))
 
-        self._watch(watched.fileno(), react, select.EPOLLOUT)
+        self._watch(watched.fileno(), react, select.POLLOUT)
 
     def serve_names(self, call: Call, line: socket.socket) -> None:
         def react(_: int) -> None:

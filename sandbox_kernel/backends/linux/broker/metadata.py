@@ -1,6 +1,7 @@
 """Calls that change a file's size, mode, owner, times or attributes, which Landlock may not cover."""
 
 import errno
+import fcntl
 import os
 import stat
 import struct
@@ -22,6 +23,14 @@ def _named(call: Call, folder: int, address: int, flags: int = 0) -> Target:
     if not spelled and flags & AT_EMPTY_PATH:
         return of_descriptor(call, folder)
     return locate(call, folder, spelled, follow=not flags & AT_SYMLINK_NOFOLLOW or spelled.endswith("/"))
+
+
+def _being_written(call: Call, descriptor: int) -> int | None:
+    """Our copy of the descriptor, if it is a file that the caller was let open for writing."""
+    if (copy := call.caller().borrow(signed(descriptor), call.check_waiting)) is None:
+        return None
+    writing = fcntl.fcntl(call.own(copy), fcntl.F_GETFL) & os.O_ACCMODE in (os.O_WRONLY, os.O_RDWR)
+    return copy if writing and stat.S_ISREG(os.fstat(copy).st_mode) else None
 
 
 def _allowed(call: Call, operation: str, target: Target, *, locks_out: bool = False) -> str:
@@ -64,6 +73,13 @@ def chmod(call: Call, target: Target, mode: int) -> int:
     return 0
 
 
+def chmod_open(call: Call, descriptor: int, mode: int) -> int:
+    if (copy := _being_written(call, descriptor)) is None:
+        return chmod(call, of_descriptor(call, descriptor), mode)
+    os.fchmod(copy, safe_mode(mode))
+    return 0
+
+
 def chown(call: Call, target: Target, user: int, group: int) -> int:
     user, group = signed(user), signed(group)
     gives_away = target.status is not None and user not in (-1, target.status.st_uid)
@@ -93,6 +109,8 @@ def _timespecs(call: Call, address: int, layout: str) -> bytes | None:
 
 def _times_at(call: Call, folder: int, address: int, times: int, layout: str, flags: int = 0) -> int:
     by_name = address or signed(folder) == AT_FDCWD
+    if not by_name and (copy := _being_written(call, folder)) is not None:
+        return syscall("utimensat", copy, None, _timespecs(call, times, layout))
     target = _named(call, folder, address, flags) if by_name else of_descriptor(call, folder)
     return set_times(call, target, _timespecs(call, times, layout))
 
@@ -125,7 +143,7 @@ def _link(call: Call, address: int) -> Target:
 HANDLERS: dict[str, Callable[..., int]] = {
     "truncate": lambda call, a: truncate(call, a[0], a[1]),
     "chmod": lambda call, a: chmod(call, _path(call, a[0]), a[1]),
-    "fchmod": lambda call, a: chmod(call, of_descriptor(call, a[0]), a[1]),
+    "fchmod": lambda call, a: chmod_open(call, a[0], a[1]),
     "fchmodat": lambda call, a: chmod(call, _named(call, a[0], a[1]), a[2]),
     "fchmodat2": lambda call, a: chmod(call, _named(call, a[0], a[1], a[3]), a[2]),
     "chown": lambda call, a: chown(call, _path(call, a[0]), a[1], a[2]),

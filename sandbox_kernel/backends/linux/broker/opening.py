@@ -11,8 +11,9 @@ from ....policy.paths import READ, WRITE, parent, within
 from ..syscalls import AT_FDCWD, failure, open_exactly
 from .call import CONTINUE, Call, Question, signed
 from .guard import may_write, move_into_place, note_change, require_write, spare_for
-from .resolve import Foreign, Target, locate
+from .resolve import Foreign, Target, absolute, is_plain, locate
 
+_IS_ROOT = os.geteuid() == 0
 _TMPFILE = os.O_TMPFILE & ~os.O_DIRECTORY
 _CREATING = os.O_CREAT | os.O_EXCL
 # `openat2` rejects the unknown flags that `open` ignores.
@@ -26,7 +27,7 @@ _SHEBANG = re.compile(rb"#![ \t]*([^\s\0]+)")
 
 def safe_mode(mode: int) -> int:
     """A set-id program that root's sandbox left behind would serve every user of the machine."""
-    return mode & (0o1777 if os.geteuid() == 0 else 0o7777)
+    return mode & (0o1777 if _IS_ROOT else 0o7777)
 
 
 def _reopen(target: Target, flags: int, extra: int = 0) -> int:
@@ -85,6 +86,23 @@ def _create(call: Call, target: Target, flags: int, mode: int) -> int:
         descriptor = call.own(open_exactly(target.path, flags & _KEPT_FLAGS | _CREATING, safe_mode(mode)))
     note_change(call, target.path)
     return call.add(descriptor, flags)
+
+
+def _create_plainly(call: Call, folder: int, spelled: str, flags: int, mode: int) -> int | None:
+    """The common case in one step: a new file, at a real path that is simply allowed. Otherwise None."""
+    path = absolute(call, folder, spelled)
+    if flags & (_TMPFILE | os.O_DIRECTORY) or not is_plain(path):
+        return None
+    command = call.command
+    if not command.files.check(path, WRITE).allowed or parent(path) in command.split:
+        return None
+    call.take_umask()
+    try:
+        # This fails on a link anywhere in the path, so the path that was checked is the one that is made.
+        descriptor = open_exactly(path, flags & _KEPT_FLAGS | _CREATING, safe_mode(mode))
+    except OSError:
+        return None
+    return call.add(call.own(descriptor), flags)
 
 
 def _create_unnamed(call: Call, target: Target, flags: int, mode: int) -> int:
@@ -147,6 +165,8 @@ def open_at(call: Call, folder: int, address: int, flags: int, mode: int = 0) ->
         if flags & os.O_ACCMODE and (name := _THREAD_NAME.fullmatch(spelled)):
             return _open_thread_name(call, name[1], flags)
         exclusive = flags & _CREATING == _CREATING
+        if flags & os.O_CREAT and (made := _create_plainly(call, folder, spelled, flags, mode)) is not None:
+            return made
         for _ in range(100):
             target = locate(call, folder, spelled, follow=not (exclusive or flags & os.O_NOFOLLOW))
             if target.ending and target.kind == stat.S_IFLNK:
@@ -198,7 +218,13 @@ def execute(call: Call, address: int) -> int:
     raise Question("run", *programs, on_yes=lambda _: None)
 
 
+def _change_umask(call: Call) -> int:
+    call.command.caller = None
+    return CONTINUE
+
+
 HANDLERS: dict[str, Callable[..., int]] = {
+    "umask": lambda call, _: _change_umask(call),
     "openat": lambda call, a: open_at(call, a[0], a[1], a[2], a[3]),
     "open": lambda call, a: open_at(call, AT_FDCWD, a[0], a[1], a[2]),
     "creat": lambda call, a: open_at(call, AT_FDCWD, a[0], os.O_CREAT | os.O_WRONLY | os.O_TRUNC, a[1]),

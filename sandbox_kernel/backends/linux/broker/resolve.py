@@ -68,9 +68,9 @@ def of_descriptor(call: Call, descriptor: int) -> Target:
         raise failure(errno.EBADF) from None
 
 
-def _absolute(call: Call, folder: int, path: str) -> str:
+def absolute(call: Call, folder: int, path: str) -> str:
     if path.startswith("/"):
-        return path
+        return path.replace("/./", "/")
     if not path:
         raise failure(errno.ENOENT)
     try:
@@ -79,7 +79,14 @@ def _absolute(call: Call, folder: int, path: str) -> str:
         raise failure(errno.EBADF) from None
     if not base.startswith("/"):
         raise failure(errno.ENOTDIR)
-    return f"{base}/{path}" if len(base) > 1 else f"/{path}"
+    return (f"{base}/{path}" if len(base) > 1 else f"/{path}").replace("/./", "/")
+
+
+def is_plain(path: str) -> bool:
+    """Whether an absolute path is real, provided that no link lies on the way."""
+    return not (
+        path.endswith(("/", "/.", "/..")) or "//" in path or "/./" in path or "/../" in path or path[:6] == "/proc/"
+    )
 
 
 def _own_proc_folder(call: Call, name: str) -> str:
@@ -124,10 +131,10 @@ def _pin(call: Call, path: str, ending: str) -> Target:
 
 
 def locate(call: Call, folder: int, spelled: str, *, follow: bool) -> Target:
-    path = _absolute(call, folder, spelled).replace("/./", "/")
+    path = absolute(call, folder, spelled)
     last = path.rstrip("/").rpartition("/")[2]
     ending = last if last in (".", "..") else "/" if path.endswith("/") else ""
-    if not (ending or "//" in path or "/./" in path or "/../" in path or path.startswith("/proc/")):
+    if is_plain(path):
         # Most paths are already real, which one call both proves and pins.
         try:
             target = _pin(call, path, ending)
