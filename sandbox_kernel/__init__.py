@@ -7,28 +7,48 @@ from ._imports import trusted_import
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from .api.controller import Controller
     from .api.process import Process
     from .api.sandbox import Sandbox, current
+    from .drivers.errors import (
+        DriverError,
+        RecordError,
+        SandboxBusyError,
+        SandboxNotFoundError,
+        SandboxStateError,
+    )
     from .policy.errors import PolicyError, SandboxDeniedError, SandboxError, SandboxUnavailableError
     from .policy.model import Limits, Policy
     from .policy.results import Result
     from .policy.shell import classify
 
 __all__ = [
+    "Controller",
+    "DriverError",
     "Limits",
     "Policy",
     "PolicyError",
     "Process",
+    "RecordError",
     "Result",
     "Sandbox",
+    "SandboxBusyError",
     "SandboxDeniedError",
     "SandboxError",
+    "SandboxNotFoundError",
+    "SandboxStateError",
     "SandboxUnavailableError",
     "classify",
     "current",
 ]
 
 _MODULES = {
+    "Controller": "api.controller",
+    "DriverError": "drivers.errors",
+    "RecordError": "drivers.errors",
+    "SandboxBusyError": "drivers.errors",
+    "SandboxNotFoundError": "drivers.errors",
+    "SandboxStateError": "drivers.errors",
     "Limits": "policy.model",
     "Policy": "policy.model",
     "PolicyError": "policy.errors",

@@ -34,6 +34,7 @@ def open_child(parent: Handle, policy: Policy, limits: Limits) -> Handle:
     handle = Handle(
         f"{parent.id[:80]}.{os.urandom(3).hex()}", _setup_under(parent, policy, limits), parent.approver
     )
+    handle.check_lease = parent.check_lease
     handle.start()
 
     def follow() -> None:

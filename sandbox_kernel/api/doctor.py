@@ -4,6 +4,7 @@ import platform
 from dataclasses import dataclass, field
 
 from ..backends.registry import AUTOMATIC
+from ..drivers.registry import DriverReport, survey_drivers
 from ..policy.errors import SandboxError, SandboxUnavailableError
 from ..settings.autoload import enabled_scopes
 from .sandbox import Sandbox
@@ -27,6 +28,7 @@ class Report:
     backends: list[BackendReport]
     enabled: list[str]
     system: str
+    drivers: list[DriverReport] = field(default_factory=list)
 
 
 def _try(name: str) -> BackendReport:
@@ -45,7 +47,7 @@ def examine() -> Report:
     system = (
         f"{platform.system()} {platform.release()} {platform.machine()}, Python {platform.python_version()}"
     )
-    return Report(chosen is not None, chosen, backends, enabled_scopes(), system)
+    return Report(chosen is not None, chosen, backends, enabled_scopes(), system, survey_drivers())
 
 
 def render(report: Report) -> str:
@@ -55,6 +57,7 @@ def render(report: Report) -> str:
             f"works; limits by {backend.accounting}" if backend.works else f"unavailable. {backend.problem}"
         )
         lines += [f"{backend.name}: {state}", *(f"  gap {gap}" for gap in backend.gaps)]
+    lines += ["", *map(str, report.drivers)]
     lines += [
         "",
         f"Commands run under {report.backend}."

@@ -56,6 +56,9 @@ class Handle:
         self.on_status: Callable[[str], None] | None = None
         # Holds the workspace of a temporary sandbox.
         self.scratch: Scratch | None = None
+        # For a controller's sandbox: the first raises if it may not start, and the second ends its lease.
+        self.check_lease: Callable[[], None] = lambda: None
+        self.end_lease: Callable[[], None] = lambda: None
         self.approver = approver
         # Each child sandbox, with the function that has it follow a change of these settings.
         self.children: dict[Handle, Callable[[], None]] = {}
@@ -89,6 +92,7 @@ class Handle:
         """Starts the sandbox with this setup, or changes it for later commands. A failure changes nothing."""
         with self._life:
             self._require_open()
+            self.check_lease()
             if os.getpid() != self._creator:
                 # A forked child gets its own supervisor, which must not remove the parent's workspace.
                 setup = msgspec.structs.replace(setup, temporary=False)
@@ -151,6 +155,7 @@ class Handle:
             if self._client:
                 client.leave(self._client, self.id)
             self._forget_dead_supervisor()
+            self.end_lease()
             try:
                 self._become("closed")
             finally:

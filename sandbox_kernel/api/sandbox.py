@@ -61,6 +61,7 @@ class Sandbox:
     """Runs commands confined to a workspace. It starts on first use."""
 
     _instructions: str | Callable[[str], str] | None = None
+    _find_workspace = staticmethod(prepare_workspace)
 
     def __init__(
         self,
@@ -93,7 +94,7 @@ class Sandbox:
         self._inherit_env = inherit_env is True or args.names("inherit_env", inherit_env or ())
         policy, limits = args.instance("policy", policy, Policy), args.instance("limits", limits, Limits)
         setup = build_setup(
-            prepare_workspace(workspace),
+            self._find_workspace(workspace),
             policy,
             limits,
             backend=backend,
@@ -203,7 +204,7 @@ class Sandbox:
         return [handle for handle in family(self._handle) if handle.status != "closed" and handle.connected]
 
     def _process(self, job: Job) -> Process:
-        if job.sandbox_id != self.id:
+        if job.sandbox_id != self._handle.id:
             return ChildsProcess(job)
         job.keeps_open = self
         return Process(job)

@@ -7,15 +7,10 @@ from typing import Any, ClassVar, Literal
 from ..supervisor.messages import Setup
 from ..supervisor.place import Place
 
-__all__ = ["API_VERSION", "CAPABILITIES", "KINDS", "Driver", "Place", "Slot"]
+__all__ = ["API_VERSION", "KINDS", "Driver", "Place", "Slot"]
 
 API_VERSION = 1
 KINDS = ("local", "virtual", "remote")
-CAPABILITIES = {
-    "persistent": "its files outlive the process that made it",
-    "register": "it can take on a folder that exists already",
-    "stop": "it can be stopped and woken",
-}
 
 
 @dataclass(frozen=True)
@@ -38,6 +33,7 @@ class Driver(ABC):
 
     api_version: ClassVar[int]
     kind: ClassVar[Literal["local", "virtual", "remote"]]
+    # `persistent`: its files outlive the process that made it. `register` and `stop`: it serves those calls.
     capabilities: ClassVar[frozenset[str]]
     # Where workspaces are made unless an option names one, on the machine that runs the commands.
     default_folder: ClassVar[str]

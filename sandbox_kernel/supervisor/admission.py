@@ -157,7 +157,8 @@ def admit(command: Command, rulebook: Rulebook, grants: Grants) -> Admission:
     """Raises `PolicyError` if the command's own settings are wider than the sandbox's."""
     setup, narrower = rulebook.setup, command.policy or Policy()
     text, argv, judged = _texts(command)
-    cwd = absolute(command.cwd or ".", home=rulebook.surveyor.home, base=setup.workspace).removesuffix("/.")
+    base = setup.cwd or setup.workspace
+    cwd = absolute(command.cwd or ".", home=rulebook.surveyor.home, base=base).removesuffix("/.")
     classification = classify(judged, home=rulebook.surveyor.home, cwd=cwd)
     kinds = kinds_of(classification)
     held = [grant for grant in grants.current() if is_bound_to(grant.bound_to, kinds)]

@@ -59,7 +59,7 @@ def _caches(cache_dir: str) -> list[str]:
     return [os.path.join(folder, match[1]) for name in names if (match := _MARK.fullmatch(name))]
 
 
-def _drop(path: str) -> None:
+def drop_cache(path: str) -> None:
     remove_tree(path)
     remove_tree(f"{path}.used")
 
@@ -93,7 +93,7 @@ def trim(cache_dir: str, limit: int, keep: Collection[str] = ()) -> int:
         with suppress(OSError):
             # Measuring is slow, and a workspace may have been opened meanwhile.
             if freed < excess and os.path.basename(path) not in spared and _last_used(path) == used[path]:
-                _drop(path)
+                drop_cache(path)
                 freed += sizes[path]
     return freed
 
@@ -104,7 +104,7 @@ def clean(cache_dir: str) -> int:
     for path in _caches(cache_dir):
         try:
             size = tree_size(path)
-            _drop(path)
+            drop_cache(path)
             freed += size
         except OSError as error:
             failure = failure or error

@@ -18,9 +18,15 @@ class Place(Struct, frozen=True):
 
 
 class Origin(Struct, frozen=True):
-    """The record that a sandbox was opened from."""
+    """The record that a sandbox was opened from. A `private` workspace lies in a controller's store."""
 
     id: str
     driver: str
     kind: str
     place: Place
+    private: bool = False
+
+
+def whereabouts(origin: Origin | None) -> str:
+    """Completes "Commands run on ..."."""
+    return HERE if origin is None else f"{origin.place.where}, in the {origin.driver} sandbox {origin.id}"

@@ -30,6 +30,7 @@ from .grants import Grants
 from .jupyter_ports import JupyterPorts
 from .metering import Accounting
 from .output import SpillFolder
+from .place import HERE
 from .removal import remove_tree
 from .rulebook import Rulebook
 from .scratch import Scratch, sweep
@@ -57,7 +58,8 @@ class Box:
         try:
             self._log = AuditLog(storage.state_dir, limit=storage.audit_limit, syslog=storage.audit_syslog)
             self._folders = self._make_folders()
-            self._git_folders = () if setup.temporary else git.writable_folders(setup.workspace)
+            is_apart = setup.temporary or (setup.origin and setup.origin.private)
+            self._git_folders = () if is_apart else git.writable_folders(setup.workspace)
             self.rulebook: Rulebook = Rulebook(setup, self._folders, self._git_folders)
             if parent := find(setup.parent or ""):
                 parent.rulebook.access({}, setup.narrowings[-1], parent.grants.unbound())
@@ -225,6 +227,7 @@ class Box:
             accounting=self.accounting.method,
             temp_dir=self._setup.owner.temp if self._setup.notebook else self._folders.temp,
             cache_dir=self._folders.cache,
+            where=self._setup.origin.place.where if self._setup.origin else HERE,
         )
 
     def allow(self, request: m.AddGrant) -> list[Grant]:

@@ -18,6 +18,7 @@ from . import git
 from .links import Resolver, absolute
 from .messages import Setup
 from .scratch import is_private, usual_roots
+from .stores import other_stores
 
 # Variables that tell unconfined programs where to find code or settings.
 _STEERING_VARIABLES = (
@@ -143,14 +144,16 @@ class Surveyor:
                 found += (entry.path for entry in entries if entry.name[0] == "." and entry.is_symlink())
         return sorted(found)
 
-    def _sealed(self, resolver: Resolver, other_roots: list[str]) -> dict[str, int]:
+    def _sealed(self, resolver: Resolver, other_roots: list[str], stores: list[str]) -> dict[str, int]:
         setup, folders = self._setup, self._folders
-        secret = [setup.storage.state_dir, *setup.owner.secrets]
+        secret = [setup.storage.state_dir, *setup.owner.secrets, *stores]
         roots = resolver.real([*folders.roots, *other_roots])
         fixed = [setup.storage.cache_dir, *setup.owner.config_files]
         sealed = dict.fromkeys([*resolver.real(fixed), *resolver.links([*secret, *fixed])], READ)
         sealed |= dict.fromkeys([*resolver.real(secret), *roots], DENY)
-        if holder := next((path for path in resolver.real(secret) if within(setup.workspace, path)), None):
+        if setup.origin and setup.origin.private:
+            sealed[setup.workspace] = WRITE
+        elif holder := next((path for path in resolver.real(secret) if within(setup.workspace, path)), None):
             raise PolicyError(
                 f"The workspace lies in {holder}, which is closed to commands. Choose another folder.",
                 field="workspace",
@@ -168,6 +171,7 @@ class Surveyor:
             [*self._dot_links(), *in_git],
             whole_git,
             list(filter(is_private, filter(os.path.exists, usual_roots()))),
+            other_stores(setup.storage.state_dir),
         )
         if not (
             self._last and self._last[0] == (found, pinned, self._find_gpus()) and self._last[1].is_current()
@@ -183,6 +187,7 @@ class Surveyor:
         also_guarded: list[str],
         whole_git: list[str],
         roots: list[str],
+        stores: list[str],
         pinned: Iterable[str],
     ) -> Site:
         setup = self._setup
@@ -220,5 +225,5 @@ class Surveyor:
             shared_memory=resolver.real(["/dev/shm"]),
             gpus=self._find_gpus(),
             previews=(self._folders.previews,),
-            sealed=self._sealed(resolver, roots),
+            sealed=self._sealed(resolver, roots, stores),
         )

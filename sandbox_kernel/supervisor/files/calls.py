@@ -83,6 +83,7 @@ class _Call:
             self._access = await ask_outside_command(box, request, self._access)
         workspace, home = box.rulebook.setup.workspace, box.rulebook.surveyor.home
         self._fence = Fence(self._access.files, workspace, home, box.made_in_temp, request.umask)
+        self._fence.base = box.rulebook.setup.cwd or workspace
         try:
             if isinstance(action, a.Change):
                 return a.Outcome(await self._queue(action, data)), b""
@@ -190,7 +191,7 @@ class _Call:
         fence, flags = self._fence, int(re.IGNORECASE) * action.ignore_case
         path = await self._finish(lambda: fence.readable(action.path))
         what = (action.pattern, action.glob, flags, action.limit, action.timeout)
-        job = marshal.dumps((pack_rules(fence.rules), fence.workspace, path, *what))
+        job = marshal.dumps((pack_rules(fence.rules), fence.base, path, *what))
         argv = helper_argv("supervisor.files.searcher", [])
         searcher = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         own_helpers().add(searcher.pid)

@@ -74,13 +74,15 @@ class Fence:
         self._made, self._hard_links = made, HardLinks(rules)
         self.newly_made: dict[str, int] = {}
         self.cancelled = False
+        # Where relative paths start.
+        self.base = workspace
 
     def shown(self, path: str) -> str:
-        return os.path.relpath(path, self.workspace) if within(path, self.workspace) else path
+        return os.path.relpath(path, self.base) if within(path, self.base) else path
 
     def resolve(self, spelled: str, operation: str, *, follow: bool = True) -> str:
         """The real path, which need not exist. Without `follow`, a link at its end is left in place."""
-        todo = absolute(spelled, home=self.home, base=self.workspace).rstrip("/").split("/")[::-1]
+        todo = absolute(spelled, home=self.home, base=self.base).rstrip("/").split("/")[::-1]
         done, links = "/", 0
         while todo:
             name = todo.pop()

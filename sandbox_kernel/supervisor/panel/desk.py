@@ -13,6 +13,7 @@ from ...policy.errors import PolicyError, one_of
 from .. import messages as m
 from ..framing import UnknownIdError
 from ..metering.source import listening_ports
+from ..place import HERE
 from ..sandbox import Box
 from . import messages as panel
 
@@ -95,6 +96,7 @@ class Desk:
         return panel.SandboxView(
             name=box.id,
             workspace=box.rulebook.setup.workspace,
+            where=origin.place.where if (origin := box.rulebook.setup.origin) else HERE,
             backend=box.backend_name,
             mode=box.rulebook.policy.mode,
             network=box.rulebook.policy.network,

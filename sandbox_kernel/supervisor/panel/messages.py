@@ -12,6 +12,7 @@ from ...policy.grants import Grant
 from ...policy.results import Violation
 from .. import framing
 from ..messages import ApprovalRequest, ProcessInfo
+from ..place import HERE
 
 SECRET_SIZE = 64
 
@@ -27,6 +28,7 @@ class Block(Struct, frozen=True):
 class SandboxView(Struct, frozen=True, kw_only=True):
     name: str
     workspace: str
+    where: str = HERE
     backend: str
     mode: str | None
     network: str | None
