@@ -1,6 +1,5 @@
 """The tools that run commands and look after their processes."""
 
-import os
 import time
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -33,7 +32,7 @@ def _own_python(sandbox: Sandbox) -> dict[str, str]:
     if "PATH" in sandbox._env:
         return {}
     folder = sandbox._handle.ask(m.GetEnvironment(), str)
-    return {"VIRTUAL_ENV": folder, "PATH": f"{folder}/bin:{os.environ.get('PATH', os.defpath)}"}
+    return {"VIRTUAL_ENV": folder, "PATH": f"{folder}/bin:{sandbox._handle.start().search_path}"}
 
 
 async def start(call: Call, command: str | list[str], *, wait: bool, **options: Any) -> Job:

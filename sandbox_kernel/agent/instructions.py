@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
 from ..api.file_calls import FileCall
 from ..api.sandbox import Sandbox
 from ..policy.display import visible
-from ..policy.errors import PolicyError
+from ..policy.errors import PolicyError, SandboxDeniedError
 from ..policy.hosts import ANY_PUBLIC_HOST
 from ..policy.narrowing import format_limit, limit_values
 from ..policy.paths import within
@@ -34,10 +35,15 @@ def _describe(sandbox: Sandbox) -> str:
     info, reach = sandbox.info(), FileCall(sandbox._handle, Describe(".")).result(Reach)[0]
     policy, workspace = info.policy, info.workspace
 
+    def exists(path: str) -> bool:
+        with suppress(SandboxDeniedError, OSError):
+            return sandbox.files.exists(path) if sandbox._handle.setup.remote else os.path.lexists(path)
+        return True
+
     def in_workspace(paths: list[str]) -> list[str]:
         inside = [path for path in paths if within(path, workspace) and path != workspace]
         named = {os.path.normpath(os.path.join(workspace, path)) for path in policy.paths or ()}
-        return [os.path.relpath(p, workspace) for p in inside if p in named or os.path.lexists(p)]
+        return [os.path.relpath(p, workspace) for p in inside if p in named or exists(p)]
 
     writable = [path for path in reach.writable if path not in (info.temp_dir, info.cache_dir, "/dev/shm")]
     if policy.baseline == "deny":

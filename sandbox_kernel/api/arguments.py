@@ -57,8 +57,14 @@ def read_env(env: object) -> dict[str, str]:
     return variables
 
 
-def inherited_env(inherit: bool | tuple[str, ...]) -> dict[str, str]:
-    """All of this process's variables, or the basic ones and those named."""
+def inherited_env(inherit: bool | tuple[str, ...], *, remote: bool = False) -> dict[str, str]:
+    """All of this process's variables, or the basic ones and those named; another host gets only those."""
+    if remote:
+        return (
+            {name: os.environ[name] for name in inherit if name in os.environ}
+            if isinstance(inherit, tuple)
+            else {}
+        )
     if inherit is True:
         return dict(os.environ)
     return {name: value for name, value in os.environ.items() if name in (inherit or ()) or is_basic(name)}

@@ -1,4 +1,4 @@
-"""This process's one connection to its supervisor, which lives while any sandbox is open."""
+"""This process's connections: one to its supervisor and one to each remote place, while in use."""
 
 import itertools
 import os
@@ -17,6 +17,7 @@ from ..drivers import local
 from ..policy.errors import SandboxUnavailableError
 from ..supervisor import framing
 from ..supervisor.messages import Event, Notices, Reply, Request
+from ..supervisor.place import HERE
 
 T = TypeVar("T")
 Response = tuple[Any, bytes]
@@ -38,8 +39,10 @@ class Member(Protocol):
 
 
 class Client:
-    def __init__(self) -> None:
-        self._link = local.start_supervisor()
+    where = HERE
+
+    def __init__(self, link: local.Link | None = None) -> None:
+        self._link = link or local.start_supervisor()
         self._tickets = itertools.count(1)
         self._waiting: dict[int, Future[Response]] = {}
         # Reentrant, because a file that is collected as garbage sends its last request from anywhere.
@@ -57,6 +60,18 @@ class Client:
     def pid(self) -> int:
         return self._link.process.pid
 
+    @property
+    def search_path(self) -> str:
+        """`PATH` where the commands run."""
+        return os.environ.get("PATH", os.defpath)
+
+    def loss(self) -> SupervisorLostError:
+        return SupervisorLostError(*self._loss)
+
+    def _account(self, problem: str) -> tuple[str, ...]:
+        """Called once, when the process at the other end has gone."""
+        return (f"The supervisor was stopped. {problem}",) if problem else ()
+
     def is_running(self) -> bool:
         """Unlike `alive`, this does not wait for the reading thread to notice."""
         return self.alive and self._link.process.poll() is None
@@ -71,7 +86,7 @@ class Client:
                 self._waiting[request.ticket] = reply
                 self._outbox.put(frame)
                 return reply
-        reply.set_exception(SupervisorLostError(*self._loss))
+        reply.set_exception(self.loss())
         return reply
 
     def ask(self, request: Request, kind: type[T], data: bytes = b"") -> T:
@@ -83,6 +98,7 @@ class Client:
                 self._link.stream.sendall(frame, socket.MSG_NOSIGNAL)
 
     def _read(self) -> None:
+        problem = ""
         try:
             with suppress(OSError):
                 while True:
@@ -90,9 +106,9 @@ class Client:
                     message = framing.unpack(self._take(message_size), Notices)
                     self._deliver(message, self._take(data_size))
         except framing.ProtocolError as error:
-            self._loss = (f"The supervisor was stopped. {error}",)
+            problem = str(error)
         finally:
-            self._finish()
+            self._finish(problem)
 
     def _take(self, size: int) -> bytes:
         parts = []
@@ -114,7 +130,7 @@ class Client:
         else:
             reply.set_result((message.value, data))
 
-    def _finish(self) -> None:
+    def _finish(self, problem: str) -> None:
         self.alive = False
         self._outbox.put(None)
         with suppress(OSError):
@@ -126,6 +142,7 @@ class Client:
         except subprocess.TimeoutExpired:
             self._link.process.kill()
             self._link.process.wait()
+        self._loss = self._account(problem)
         # Requests fail only now, so that whoever learns of the loss from one finds every command ended.
         try:
             for member in list(self.members.values()):
@@ -134,7 +151,7 @@ class Client:
             with self._lock:
                 self._accepting = False
             while self._waiting:
-                self._waiting.popitem()[1].set_exception(SupervisorLostError(*self._loss))
+                self._waiting.popitem()[1].set_exception(self.loss())
 
     def close(self) -> None:
         """Returns when the supervisor has gone and all members know."""
@@ -158,40 +175,44 @@ def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
     return thread
 
 
-_shared: Client | None = None
-_shared_lock = threading.Lock()
+# By place, where "" is this machine. Each has its own lock, as connecting can take long.
+_shared: dict[str, Client] = {}
+_locks: dict[str, threading.Lock] = {}
 
 
 def shared() -> Client | None:
-    """The shared client, if its supervisor is running."""
-    client = _shared
+    """This machine's client, if its supervisor is running."""
+    client = _shared.get("")
     return client if client and client.alive else None
 
 
-def join(sandbox_id: str, member: Member) -> tuple[Client, Member]:
-    """The shared client, started if need be, and the member that has this id: perhaps another."""
-    global _shared
-    with _shared_lock:
-        if _shared is None or not _shared.is_running():
-            _shared = Client()
-        return _shared, _shared.members.setdefault(sandbox_id, member)
+def everywhere() -> list[Client]:
+    return [client for client in list(_shared.values()) if client.alive]
 
 
-def leave(client: Client, sandbox_id: str) -> None:
-    global _shared
-    with _shared_lock:
+def join(
+    sandbox_id: str, member: Member, place: str = "", start: Callable[[], Client] = Client
+) -> tuple[Client, Member]:
+    """The place's client, started if need be, and the member that has this id: perhaps another."""
+    with _locks.setdefault(place, threading.Lock()):
+        if (client := _shared.get(place)) is None or not client.is_running():
+            client = _shared[place] = start()
+        return client, client.members.setdefault(sandbox_id, member)
+
+
+def leave(client: Client, sandbox_id: str, place: str = "") -> None:
+    with _locks.setdefault(place, threading.Lock()):
         client.members.pop(sandbox_id, None)
-        if client.members or client is not _shared:
+        if client.members or client is not _shared.get(place):
             return
-        _shared = None
+        del _shared[place]
     client.close()
 
 
 def _after_fork() -> None:
-    global _shared, _shared_lock
-    if _shared is not None:
-        _shared.disown()
-    _shared, _shared_lock = None, threading.Lock()
+    while _shared:
+        _shared.popitem()[1].disown()
+    _locks.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -5,7 +5,6 @@ import atexit
 import gc
 import itertools
 import os
-import shlex
 import threading
 import time
 import weakref
@@ -17,8 +16,11 @@ from typing import TypeVar
 
 import msgspec
 
+from .._imports import trusted_import
 from ..backends.system import current_umask
 from ..policy.errors import PolicyError, SandboxError
+from ..policy.model import Ceiling
+from ..policy.narrowing import bend
 from ..supervisor import messages as m
 from ..supervisor.scratch import Scratch, root_in, sweep, usual_roots
 from . import ambient, approvals, client
@@ -38,12 +40,6 @@ _RESTARTED = (
 
 class SandboxClosedError(SandboxError, RuntimeError):
     code = "closed"
-
-
-def command_text(command: m.Command) -> str:
-    if command.script is not None:
-        return command.script
-    return command.command if isinstance(command.command, str) else shlex.join(command.command)
 
 
 class Handle:
@@ -99,11 +95,15 @@ class Handle:
             self._forget_dead_supervisor()
             was_connected, joined = self.connected, self._join()
             try:
-                joined.send(m.Open(setup, sandbox=self.id)).result()
+                reply = joined.send(m.Open(setup, sandbox=self.id)).result()[0]
+                if setup.remote:
+                    ceiling = msgspec.convert(reply, Ceiling)
+                    policy, limits = bend(setup.policy, setup.limits, ceiling)
+                    setup = msgspec.structs.replace(setup, policy=policy, limits=limits)
             except BaseException:
                 if not was_connected:
                     joined.send(m.Close(keep_workspace=True, sandbox=self.id))
-                    client.leave(joined, self.id)
+                    client.leave(joined, self.id, self._place)
                 raise
             self._client, old, self.setup = joined, self.setup, setup
             for follow in self.children.values() if setup != old else ():
@@ -118,14 +118,24 @@ class Handle:
             if self.status == "running":
                 self._become("stopped")
 
+    @property
+    def _place(self) -> str:
+        return repr(self.setup.origin) if self.setup.remote else ""
+
+    def _connect(self) -> Client:
+        if not self._place:
+            return Client()
+        remote: Client = trusted_import("sandbox_kernel.api.remote").RemoteClient(self.setup.origin)
+        return remote
+
     def _join(self) -> Client:
-        joined, member = client.join(self.id, self)
+        joined, member = client.join(self.id, self, self._place, self._connect)
         if isinstance(member, Handle) and member is not self:
             # Running a cell again drops the sandbox that had the id.
             gc.collect()
             if member._abandoned:
                 member.close()
-                joined, member = client.join(self.id, self)
+                joined, member = client.join(self.id, self, self._place, self._connect)
         if member is not self:
             raise PolicyError(
                 f"Another open sandbox has the id {self.id!r}. Close that one first.", field="id"
@@ -153,7 +163,7 @@ class Handle:
                 listener.catch_up(1)
             self._tell(m.Close(keep_workspace=True))
             if self._client:
-                client.leave(self._client, self.id)
+                client.leave(self._client, self.id, self._place)
             self._forget_dead_supervisor()
             self.end_lease()
             try:
@@ -219,7 +229,7 @@ class Handle:
         command = msgspec.structs.replace(command, cell=cell, umask=current_umask(), followed=bool(on_output))
         # Under the lock, a `stop` or `close` comes wholly before the command or ends it.
         with self._life:
-            job = Job(self.start(), self.id, str(next(_job_ids)), command_text(command), mailbox or Mailbox())
+            job = Job(self.start(), self.id, str(next(_job_ids)), command.text, mailbox or Mailbox())
             job.on_input = on_input
             notice = _RESTARTED * self._restarted
             job.mailbox.give_up = partial(self._give_up, job)

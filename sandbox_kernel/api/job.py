@@ -12,7 +12,7 @@ import msgspec
 from ..policy.errors import SandboxError
 from ..policy.results import REFUSED_EXIT_CODE, Result, Violation
 from ..supervisor import messages as m
-from .client import Client, Response, SupervisorLostError
+from .client import Client, Response
 from .mailbox import Mailbox, call_safely, log
 
 T = TypeVar("T")
@@ -155,7 +155,7 @@ class Job:
             self.follower.wanted_from = list(self.ending.sizes)
 
     def lost_ending(self) -> m.Ending:
-        notes = f"[sandbox] {SupervisorLostError()}\n"
+        notes = f"[sandbox] {self.client.loss()}\n"
         if self.pid is None:
             return m.Ending(exit_code=REFUSED_EXIT_CODE, outcome="runner-failure", notes=notes)
         return m.Ending(exit_code=-9, outcome="cancelled", notes=notes)

@@ -356,7 +356,9 @@ class Sandbox:
         combined = one_of("output", output, ("separate", "combined")) == "combined"
         spec = m.Command(
             command=args.read_command(command),
-            env=args.inherited_env(self._inherit_env) | self._env | args.read_env(env),
+            env=args.inherited_env(self._inherit_env, remote=self._handle.setup.remote)
+            | self._env
+            | args.read_env(env),
             owner_env=dict(os.environ) if env and self._handle.setup.notebook else None,
             cwd=None if cwd is None else path_text("cwd", cwd),
             stdin=idle_stdin,

@@ -57,6 +57,7 @@ def build_setup(
         workspace=workspace,
         policy=settle_policy(policy, configured, settings.ceiling),
         limits=settle_limits(limits, settings.limits, settings.ceiling),
+        asked=(policy, limits),
         ceiling=settings.ceiling,
         backend=backend,
         backend_options=text_options("backend_options", backend_options),

@@ -20,7 +20,7 @@ class Link:
     process: subprocess.Popen[bytes]
 
 
-def _import_path() -> list[str]:
+def import_path() -> list[str]:
     """Only where libraries are installed: any other folder could become the workspace of a later sandbox."""
     entries = trusted_path()
     needed = {entry for entry in entries if entry.endswith("-packages")}
@@ -36,7 +36,7 @@ def _import_path() -> list[str]:
 
 
 def supervisor_argv(descriptor: int) -> list[str]:
-    return helper_argv("supervisor.main", _import_path(), descriptor, os.getpid())
+    return helper_argv("supervisor.main", import_path(), descriptor, os.getpid())
 
 
 def start_supervisor() -> Link:

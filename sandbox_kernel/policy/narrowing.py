@@ -80,6 +80,11 @@ def settle_limits(asked: Limits, configured: Limits, ceiling: Ceiling) -> Limits
     return Limits(**values)  # type: ignore[arg-type]
 
 
+def bend(policy: Policy, limits: Limits, ceiling: Ceiling) -> tuple[Policy, Limits]:
+    """What is settled already, under one more ceiling."""
+    return settle_policy(Policy(), policy, ceiling), settle_limits(Limits(), limits, ceiling)
+
+
 def check_paths_possible(policy: Policy, files: FileRules, ceiling: Ceiling) -> None:
     for path, access in (policy.paths or {}).items():
         verdict = files.check(path, ACCESSES.index(access))

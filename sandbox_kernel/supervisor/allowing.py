@@ -15,7 +15,7 @@ from .rulebook import Rulebook
 from .site import moved_by_variables
 
 
-def _secrets_by_name() -> dict[str, tuple[str, ...]]:
+def secrets_by_name() -> dict[str, tuple[str, ...]]:
     named: dict[str, tuple[str, ...]] = {}
     for path in HIDDEN_IN_HOME:
         steps = (step.lstrip(".") for step in path.split("/")[1:])
@@ -27,7 +27,7 @@ def _secrets_by_name() -> dict[str, tuple[str, ...]]:
 def _secret_paths(name: str, rulebook: Rulebook) -> list[str]:
     if "/" in name:
         return [rulebook.surveyor.real(name)]
-    known = _secrets_by_name()
+    known = secrets_by_name()
     if (paths := known.get(name.lower().lstrip("."))) is None:
         raise PolicyError(
             f"There is no secret called {name!r}.{suggestion(name, known)} "

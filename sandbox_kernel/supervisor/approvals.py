@@ -38,7 +38,7 @@ class Approvals:
         expires = None if timeout is None else time.time() + timeout
         request = msgspec.structs.replace(request, id=os.urandom(6).hex(), expires=expires)
         entry = self._open[request.id] = _Open(request, bound_to, asyncio.get_running_loop().create_future())
-        self._emit(Asked(request, process=request.process_id))
+        self._emit(Asked(request, bound_to, process=request.process_id))
         try:
             await asyncio.wait([entry.ruling], timeout=timeout)
             self._close(entry, Ruling("expired"))

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, BinaryIO
 
+from ..policy.errors import SandboxUnavailableError
 from ..policy.redact import MARK, names_secret, redact, redact_argv
 from .state_files import locked
 from .syslog_sender import SyslogSender
@@ -97,6 +98,12 @@ def _rotated(folder: str) -> list[tuple[int, str]]:
     return sorted(((int(match[1]), os.path.join(folder, match[0])) for match in matches), reverse=True)
 
 
+def unwritable(error: OSError) -> SandboxUnavailableError:
+    return SandboxUnavailableError(
+        f"Nothing runs while the audit log cannot be written ({error}). Free some space, or set state_dir."
+    )
+
+
 class AuditLog:
     def __init__(self, state_dir: str, *, limit: int, syslog: str | None) -> None:
         self._folder = os.path.join(state_dir, "audit")
@@ -165,12 +172,14 @@ def _lines_backwards(file: BinaryIO) -> Iterator[bytes]:
     yield rest
 
 
-def read_audit(state_dir: str, *, last: int = 50, workspace: str | None = None) -> list[dict[str, Any]]:
-    """The newest `last` records, oldest first."""
+def read_audit(
+    state_dir: str, *, last: int = 50, workspace: str | None = None, host: str | None = None
+) -> list[dict[str, Any]]:
+    """The newest `last` records, oldest first. `host` is that of the workspace, if it is not this one."""
     folder = os.path.join(state_dir, "audit")
     if last <= 0 or not os.path.lexists(folder):
         return []
-    wanted = None if workspace is None else redact(workspace)
+    wanted = None if workspace is None else (redact(workspace), host and redact(host))
     records: list[dict[str, Any]] = []
     with ExitStack() as opened:
         files = []
@@ -186,7 +195,7 @@ def read_audit(state_dir: str, *, last: int = 50, workspace: str | None = None) 
                 record = json.loads(line)
             except ValueError:
                 continue
-            if isinstance(record, dict) and wanted in (None, record.get("workspace")):
+            if isinstance(record, dict) and wanted in (None, (record.get("workspace"), record.get("host"))):
                 records.append(record)
                 if len(records) == last:
                     break

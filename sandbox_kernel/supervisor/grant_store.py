@@ -10,7 +10,7 @@ from typing import Any
 from ..policy.errors import PolicyError
 from ..policy.grants import Grant
 from ..policy.model import NEED_KINDS
-from .state_files import locked, workspace_key
+from .state_files import locked, workspace_key, workspace_name
 
 VERSION = 1
 
@@ -39,10 +39,10 @@ def _is_sound(entry: object) -> bool:
 class GrantStore:
     """Every method raises `PolicyError` if the file is damaged, too new or out of reach."""
 
-    def __init__(self, state_dir: str, workspace: str) -> None:
-        self._workspace = os.path.realpath(workspace)
+    def __init__(self, state_dir: str, workspace: str, host: str = "") -> None:
+        self._workspace = workspace_name(workspace, host)
         self._folder = os.path.join(state_dir, "grants")
-        self.path = os.path.join(self._folder, f"{workspace_key(workspace)}.json")
+        self.path = os.path.join(self._folder, f"{workspace_key(workspace, host)}.json")
         self._parsed: tuple[bytes | None, list[Grant]] = (None, [])
 
     def load(self) -> list[Grant]:

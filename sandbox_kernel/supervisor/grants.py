@@ -11,9 +11,9 @@ from .messages import Setup
 
 
 class Grants:
-    def __init__(self, setup: Setup, parent: Callable[[], "Grants | None"]) -> None:
+    def __init__(self, setup: Setup, parent: Callable[[], "Grants | None"], host: str = "") -> None:
         self.setup, self._parent = setup, parent
-        self._store = GrantStore(setup.storage.state_dir, setup.workspace)
+        self._store = GrantStore(setup.storage.state_dir, setup.workspace, host)
         self._unsaved: list[Grant] = []
 
     def may_be_given(self, kind: str) -> bool:
@@ -36,13 +36,16 @@ class Grants:
             Grant(f"g{os.urandom(3).hex()}", kind, target, scope, bound_to, time.time())
             for kind, target, _ in wanted
         ]
-        saving = scope == "always" and not self.setup.temporary
+        saving = scope == "always" and not (self.setup.temporary or self.setup.relayed)
         if saving:
             self._store.add(grants)
         if not (saving and self.setup.saved_grants):
             held = {(grant.kind, grant.target, grant.bound_to) for grant in self._unsaved}
             self._unsaved += (grant for grant in grants if (grant.kind, grant.target, bound_to) not in held)
         return [grant for grant in self.current() if (grant.kind, grant.target, grant.bound_to) in wanted]
+
+    def replace(self, grants: list[Grant]) -> None:
+        self._unsaved = grants
 
     def revoke(self, grant_id: str) -> None:
         kept = [grant for grant in self._unsaved if grant.id != grant_id]

@@ -4,12 +4,13 @@ A client sends `Request`s; each gets one `Reply` with its `ticket`. `Event`s arr
 Bytes, such as output, travel beside a message as its frame's data.
 """
 
+import shlex
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from ..policy.changes import Report
-from ..policy.grants import Need
+from ..policy.grants import Grant, Need
 from ..policy.model import Ceiling, Limits, Policy
 from ..policy.results import Usage, Violation
 from .place import HERE, Origin
@@ -67,6 +68,14 @@ class Setup(Struct, frozen=True, kw_only=True):
     origin: Origin | None = None
     # Where relative paths start, if not at the workspace.
     cwd: str | None = None
+    # The caller's own policy and limits. Another host's ceiling refuses these, and bends the rest.
+    asked: tuple[Policy, Limits] = (Policy(), Limits())
+    # Seen on that host: the owner is elsewhere, keeps the grants, and wants the audit records.
+    relayed: bool = False
+
+    @property
+    def remote(self) -> bool:
+        return self.origin is not None and self.origin.kind == "remote" and not self.relayed
 
 
 class Wish(Struct, frozen=True):
@@ -98,6 +107,12 @@ class Command(Struct, frozen=True, kw_only=True):
     wish: Wish | None = None
     # The id of the preview in whose copy it runs.
     preview: str | None = None
+
+    @property
+    def text(self) -> str:
+        if self.script is not None:
+            return self.script
+        return self.command if isinstance(self.command, str) else shlex.join(self.command)
 
 
 class Child(Struct, frozen=True):
@@ -132,6 +147,7 @@ class ProcessInfo(Struct, frozen=True, kw_only=True):
     cgroup: str | None = None
     children: list[Child] = []
     ports: list[int] = []
+    where: str = HERE
 
 
 class SandboxInfo(Struct, frozen=True, kw_only=True):
@@ -263,6 +279,12 @@ class AddGrant(Request):
 
 class Revoke(Request):
     grant: str
+
+
+class SetGrants(Request):
+    """From a relay: all the grants that the sandbox has."""
+
+    grants: list[Grant]
 
 
 class Explain(Request):
@@ -415,7 +437,7 @@ Requests = (
     Open | Close | Stop | GetInfo | GetEnvironment | ListProcesses | ListGrants | AddGrant | Revoke
     | Explain | ReadAudit | ListApprovals | Answer | Start | Inspect | Snapshot | Spill | Tail | Read
     | Write | Resize | Signal | Cancel | TakeSnapshot | UseSnapshot | ListSnapshots | FileCall
-    | EndFileCall | RecordTool
+    | EndFileCall | RecordTool | SetGrants
 )  # fmt: skip
 
 
@@ -450,7 +472,10 @@ class Violated(Event):
 
 
 class Asked(Event):
+    """`bound_to` is what a lasting answer would be bound to."""
+
     request: ApprovalRequest
+    bound_to: str = ""
 
 
 class Answered(Event):
@@ -466,4 +491,11 @@ class InputWanted(Event):
     masked: bool
 
 
-Notices = Reply | Started | Returned | Ended | Violated | Asked | Answered | InputWanted
+class Recorded(Event):
+    """To a relay: a record for the audit log."""
+
+    event: str
+    facts: dict[str, Any]
+
+
+Notices = Reply | Started | Returned | Ended | Violated | Asked | Answered | InputWanted | Recorded

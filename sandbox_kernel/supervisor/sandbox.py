@@ -22,7 +22,7 @@ from . import messages as m
 from .admission import admit
 from .allowing import needs_for
 from .approvals import Approvals
-from .audit import AuditLog
+from .audit import AuditLog, unwritable
 from .command import Run
 from .framing import UnknownIdError
 from .gateway import Gateway
@@ -146,10 +146,9 @@ class Box:
         try:
             self._log.record(event, sandbox=self.id, workspace=self._setup.workspace, **facts)
         except OSError as error:
-            raise SandboxUnavailableError(
-                f"Nothing runs while the audit log cannot be written ({error}). "
-                "Free some space, or set state_dir."
-            ) from error
+            raise unwritable(error) from error
+        if self._setup.relayed:
+            self.emit(m.Recorded(event, facts))
 
     def try_audit(self, event: str, **facts: object) -> None:
         """For what has happened already. The next command is refused if the log is still broken."""

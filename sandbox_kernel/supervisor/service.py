@@ -1,7 +1,6 @@
 """Serves the owner's requests."""
 
 import asyncio
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -37,12 +36,10 @@ class Service:
 
     def _open_panel(self, owner: m.Owner) -> None:
         if self._panel is None and owner.connection_file:
-            from .panel.endpoint import Endpoint
+            from .panel.desk import Desk
+            from .panel.endpoint import open_endpoint
 
-            try:
-                self._panel = Endpoint(owner.runtime_dir, owner.connection_file, self._boxes)
-            except (OSError, SandboxUnavailableError) as error:
-                print(f"sandbox-kernel: the panel cannot show this kernel: {error}", file=sys.stderr)
+            self._panel = open_endpoint(owner, Desk(self._boxes))
 
     async def serve(self, request: m.Request, data: bytes) -> Served:
         try:
@@ -105,6 +102,8 @@ class Service:
             case m.Revoke(grant=grant):
                 box.grants.revoke(grant)
                 box.try_audit("revoke", grant=grant)
+            case m.SetGrants(grants=grants):
+                box.grants.replace(grants)
             case m.Explain(command=command):
                 return explain(admit(command, box.rulebook, box.grants), box.rulebook)
             case m.ReadAudit(last=last):

@@ -11,8 +11,12 @@ from contextlib import contextmanager
 LOCK_PATIENCE = 20.0
 
 
-def workspace_key(workspace: str) -> str:
-    return hashlib.sha256(os.fsencode(os.path.realpath(workspace))).hexdigest()[:32]
+def workspace_name(workspace: str, host: str = "") -> str:
+    return f"//{host}/{workspace.lstrip('/')}" if host else os.path.realpath(workspace)
+
+
+def workspace_key(workspace: str, host: str = "") -> str:
+    return hashlib.sha256(os.fsencode(workspace_name(workspace, host))).hexdigest()[:32]
 
 
 def make_private_folder(path: str) -> None:

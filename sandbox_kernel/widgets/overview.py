@@ -11,6 +11,7 @@ from ..api.gauges import Gauges, Reading
 from ..policy.display import visible
 from ..policy.errors import SandboxError
 from ..supervisor import messages as m
+from ..supervisor.place import HERE
 from . import phrases, table
 from .tails import TAIL_BYTES, tail_text
 
@@ -24,8 +25,18 @@ Data = dict[str, Any]
 
 def list_commands() -> dict[str, m.ProcessInfo]:
     """By a key that is unique across sandboxes. Starts no supervisor."""
-    if (link := client.shared()) is None:
-        return {}
+    return {key: record for link in client.everywhere() for key, record in _commands_of(link).items()}
+
+
+def _links(record: m.ProcessInfo) -> list[client.Client]:
+    return [
+        link
+        for link in client.everywhere()
+        if record.sandbox_id in link.members and link.where == record.where
+    ]
+
+
+def _commands_of(link: client.Client) -> dict[str, m.ProcessInfo]:
     for sandbox_id in list(link.members):
         # Any open sandbox can ask, but this one may be just opening or closing.
         with suppress(KeyError):
@@ -50,7 +61,7 @@ def plain_text(gauges: Gauges) -> str:
 
 
 def stop(record: m.ProcessInfo) -> None:
-    if link := client.shared():
+    for link in _links(record):
         link.send(m.Cancel(sandbox=record.sandbox_id, process=record.id))
 
 
@@ -63,7 +74,7 @@ def row(record: m.ProcessInfo) -> Data:
     limits = table.limits_text(record.limits)
     return {
         "id": record.id,
-        "sandbox": visible(record.sandbox_id, one_line=True),
+        "sandbox": visible(record.sandbox_id + f" on {record.where}" * (record.where != HERE), one_line=True),
         "command": table.clipped(record.command, 200, one_line=True),
         "running": running,
         "status": table.status_text(record),
@@ -117,14 +128,12 @@ def tree(children: list[m.Child]) -> str:
 
 
 def _tail(record: m.ProcessInfo) -> str:
-    if (link := client.shared()) is None:
-        return ""
-    try:
-        reply = link.send(m.Tail(sandbox=record.sandbox_id, process=record.id, size=TAIL_BYTES))
-        return tail_text(reply.result(PATIENCE)[1])
-    except SandboxError:
-        # The record was dropped after it was listed.
-        return ""
+    for link in _links(record):
+        # The record may have been dropped since it was listed.
+        with suppress(SandboxError):
+            reply = link.send(m.Tail(sandbox=record.sandbox_id, process=record.id, size=TAIL_BYTES))
+            return tail_text(reply.result(PATIENCE)[1])
+    return ""
 
 
 def first_request() -> Data | None:

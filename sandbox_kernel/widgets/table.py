@@ -7,6 +7,7 @@ from ..policy.display import visible
 from ..policy.model import Limits
 from ..policy.units import format_duration, format_size
 from ..supervisor.messages import ProcessInfo
+from ..supervisor.place import HERE
 
 _COMMAND_WIDTH = 100
 _NUMERIC = ("TIME", "CPU", "MEMORY")
@@ -72,6 +73,7 @@ def process_table(records: list[ProcessInfo]) -> str:
     columns = {
         "ID": [record.id for record in records],
         "SANDBOX": [visible(record.sandbox_id, one_line=True) for record in records],
+        "WHERE": [visible(record.where, one_line=True) for record in records],
         "PID": [str(record.pid or "") for record in records],
         "STATUS": [status_text(record) + ("" if record.confined else ", unconfined") for record in records],
         "TIME": [clock_text(elapsed(record)) for record in records],
@@ -82,6 +84,8 @@ def process_table(records: list[ProcessInfo]) -> str:
     }
     if len(set(columns["SANDBOX"])) == 1:
         del columns["SANDBOX"]
+    if set(columns["WHERE"]) == {HERE}:
+        del columns["WHERE"]
     if not any(columns["PORTS"]):
         del columns["PORTS"]
     padded = []

@@ -2,16 +2,20 @@
 
 import asyncio
 import dataclasses
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Generic, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
 from ...policy.errors import PolicyError, one_of
 from .. import messages as m
+from ..approvals import Approvals
 from ..framing import UnknownIdError
+from ..grants import Grants
 from ..metering.source import listening_ports
 from ..place import HERE
 from ..sandbox import Box
@@ -26,13 +30,40 @@ _INSPECTED_COMMAND = 8000
 _LISTED_VIOLATION = 1000
 
 
-class Desk:
-    def __init__(self, boxes: Mapping[str, Box]) -> None:
+class Listed(Protocol):
+    id: str
+    approvals: Approvals
+    grants: Grants
+
+    def try_audit(self, event: str, **facts: object) -> None: ...
+
+
+B = TypeVar("B", bound=Listed)
+
+
+class BaseDesk(ABC, Generic[B]):
+    """What is the same whether the commands run here or on another host."""
+
+    def __init__(self, boxes: Mapping[str, B]) -> None:
         self._boxes = boxes
-        self._blocks: WeakKeyDictionary[Box, deque[panel.Block]] = WeakKeyDictionary()
+        self._blocks: WeakKeyDictionary[B, deque[panel.Block]] = WeakKeyDictionary()
         self._revision = 0
         self._changed = asyncio.Event()
-        self._stopping: dict[tuple[str, str], asyncio.Task[None]] = {}
+
+    @abstractmethod
+    def _origin(self, box: B, process: str) -> tuple[str, str | None] | None: ...
+
+    @abstractmethod
+    async def _inspect(self, box: B, process: str) -> m.ProcessInfo: ...
+
+    @abstractmethod
+    async def _tail(self, box: B, process: str) -> bytes: ...
+
+    @abstractmethod
+    def _stop(self, box: B, process: str) -> None: ...
+
+    @abstractmethod
+    async def _views(self, with_processes: bool) -> list[panel.SandboxView]: ...
 
     def note(self, happened: m.Event | m.Request) -> None:
         if isinstance(happened, m.Violated) and (box := self._boxes.get(happened.sandbox)):
@@ -45,14 +76,14 @@ class Desk:
         self._changed.set()
         self._changed.clear()
 
-    def _keep_block(self, box: Box, event: m.Violated) -> None:
-        if run := box.runs.get(event.process):
-            command, cell = run.origin
+    def _keep_block(self, box: B, event: m.Violated) -> None:
+        if origin := self._origin(box, event.process):
+            command, cell = origin
             whole = event.violation
             violation = dataclasses.replace(
                 whole, target=_clipped(whole.target), reason=_clipped(whole.reason)
             )
-            block = panel.Block(violation, run.id, command[:_LISTED_COMMAND], cell, event.time)
+            block = panel.Block(violation, event.process, command[:_LISTED_COMMAND], cell, event.time)
             self._blocks.setdefault(box, deque(maxlen=_KEPT_BLOCKS)).appendleft(block)
 
     async def serve(self, request: panel.Requests) -> tuple[object, bytes]:
@@ -62,15 +93,12 @@ class Desk:
             raise UnknownIdError(f"The sandbox {request.sandbox!r} has closed.")
         match request:
             case panel.Inspect(process=process):
-                record = box.run(process).describe(listening_ports())
+                record = await self._inspect(box, process)
                 return replace(record, command=record.command[:_INSPECTED_COMMAND]), b""
             case panel.Tail(process=process):
-                return None, box.run(process).output.latest
+                return None, await self._tail(box, process)
             case panel.Stop(process=process):
-                run, key = box.run(process), (box.id, process)
-                if key not in self._stopping:
-                    self._stopping[key] = asyncio.create_task(run.cancel(now=False))
-                    self._stopping[key].add_done_callback(lambda _: self._stopping.pop(key))
+                self._stop(box, process)
             case panel.Answer():
                 box.approvals.answer(_checked(request, box.approvals.pending()))
             case panel.Revoke(grant=grant):
@@ -85,9 +113,33 @@ class Desk:
                 async with asyncio.timeout(min(request.patience, _LONGEST_WAIT)):
                     await self._changed.wait()
                     await asyncio.sleep(_GATHERING_SECONDS)
+        return panel.View(self._revision, await self._views(request.processes))
+
+
+class Desk(BaseDesk[Box]):
+    def __init__(self, boxes: Mapping[str, Box]) -> None:
+        super().__init__(boxes)
+        self._stopping: dict[tuple[str, str], asyncio.Task[None]] = {}
+
+    def _origin(self, box: Box, process: str) -> tuple[str, str | None] | None:
+        return run.origin if (run := box.runs.get(process)) else None
+
+    async def _inspect(self, box: Box, process: str) -> m.ProcessInfo:
+        return box.run(process).describe(listening_ports())
+
+    async def _tail(self, box: Box, process: str) -> bytes:
+        return box.run(process).output.latest
+
+    def _stop(self, box: Box, process: str) -> None:
+        run, key = box.run(process), (box.id, process)
+        if key not in self._stopping:
+            self._stopping[key] = asyncio.create_task(run.cancel(now=False))
+            self._stopping[key].add_done_callback(lambda _: self._stopping.pop(key))
+
+    async def _views(self, with_processes: bool) -> list[panel.SandboxView]:
         boxes = list(self._boxes.values())
-        ports = listening_ports() if request.processes and any(box.running_count for box in boxes) else {}
-        return panel.View(self._revision, [self._view(box, request.processes, ports) for box in boxes])
+        ports = listening_ports() if with_processes and any(box.running_count for box in boxes) else {}
+        return [self._view(box, with_processes, ports) for box in boxes]
 
     def _view(self, box: Box, with_processes: bool, ports: dict[str, int]) -> panel.SandboxView:
         records = (run.describe(ports) for run in box.runs.values() if with_processes)
@@ -104,8 +156,12 @@ class Desk:
             approvals=box.approvals.pending(),
             grants=[grant for grant in box.grants.current() if grant not in inherited],
             blocks=list(self._blocks.get(box, ())),
-            processes=[replace(one, command=one.command[:_LISTED_COMMAND], children=[]) for one in records],
+            processes=list(map(listed, records)),
         )
+
+
+def listed(record: m.ProcessInfo) -> m.ProcessInfo:
+    return replace(record, command=record.command[:_LISTED_COMMAND], children=[])
 
 
 def _clipped(text: str) -> str:

@@ -4,17 +4,17 @@ import asyncio
 import hmac
 import os
 import socket
+import sys
 import traceback
-from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from typing import Any
 
-from ...policy.errors import SandboxError
+from ...policy.errors import SandboxError, SandboxUnavailableError
 from .. import discovery, framing
-from ..messages import Failure, Reply
-from ..sandbox import Box
+from ..messages import Failure, Owner, Reply
 from ..scratch import Scratch
 from . import messages as panel
-from .desk import Desk
+from .desk import BaseDesk
 
 _MOST_CONNECTIONS = 32
 _MOST_REQUEST_BYTES = 16384
@@ -23,8 +23,8 @@ _REPLY_SECONDS = 10.0
 
 
 class Endpoint:
-    def __init__(self, runtime_dir: str, connection_file: str, boxes: Mapping[str, Box]) -> None:
-        self.desk = Desk(boxes)
+    def __init__(self, runtime_dir: str, connection_file: str, desk: BaseDesk[Any]) -> None:
+        self.desk = desk
         self._secret = os.urandom(panel.SECRET_SIZE // 2).hex()
         self._loop = asyncio.get_running_loop()
         self._callers: set[asyncio.Task[None]] = set()
@@ -95,3 +95,11 @@ class Endpoint:
             traceback.print_exc()
             failure = Failure("internal", f"The supervisor failed: {error!r}")
         return framing.pack(Reply(0, failure=failure))
+
+
+def open_endpoint(owner: Owner, desk: BaseDesk[Any]) -> Endpoint | None:
+    try:
+        return Endpoint(owner.runtime_dir, owner.connection_file, desk) if owner.connection_file else None
+    except (OSError, SandboxUnavailableError) as error:
+        print(f"sandbox-kernel: the panel cannot show this kernel: {error}", file=sys.stderr)
+        return None

@@ -85,7 +85,11 @@ def absolute(call: Call, folder: int, path: str) -> str:
 def is_plain(path: str) -> bool:
     """Whether an absolute path is real, provided that no link lies on the way."""
     return not (
-        path.endswith(("/", "/.", "/..")) or "//" in path or "/./" in path or "/../" in path or path[:6] == "/proc/"
+        path.endswith(("/", "/.", "/.."))
+        or "//" in path
+        or "/./" in path
+        or "/../" in path
+        or path[:6] == "/proc/"
     )
 
 
