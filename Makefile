@@ -27,6 +27,7 @@ lint: .venv/ready labextension/node_modules/ready
 	cd labextension && export PATH="$(CURDIR)/$(BIN):$$PATH" && npm run --silent lint && npm run --silent check-bundle
 
 bench: .venv/ready
+	$(BIN)/pip install --quiet nono-py sandlock
 	$(BIN)/python benchmarks/run.py
 
 .venv/ready: pyproject.toml

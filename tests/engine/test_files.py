@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 import threading
 from pathlib import Path
@@ -318,3 +319,15 @@ def test_the_way_to_a_writable_path_can_be_made(world, open_any):
     sandbox = open_any(policy=Policy(paths={"a": "deny", "a/b/out": "write"}))
     assert sandbox.run("mkdir -p a/b/out && echo 1 > a/b/out/f && cat a/b/out/f").stdout == "1\n"
     assert [sandbox.run(f"mkdir {path}").outcome for path in ("a/c", "a/b/c")] == ["denied"] * 2
+
+
+def test_a_change_of_umask_reaches_the_next_file(open_any, world):
+    script = """
+import os, threading
+def make(name): os.close(os.open(name, os.O_CREAT | os.O_WRONLY, 0o666))
+os.umask(0o022); make("a")
+os.umask(0o077); make("b")
+thread = threading.Thread(target=os.umask, args=[0o027]); thread.start(); thread.join(); make("c")
+"""
+    assert open_any().run([sys.executable, "-c", script]).ok
+    assert [(world.workspace / name).stat().st_mode & 0o777 for name in "abc"] == [0o644, 0o600, 0o640]

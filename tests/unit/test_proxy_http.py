@@ -201,3 +201,22 @@ def test_importing_the_interface_loads_no_network_code():
     heavy = "{'h11', 'ssl', 'asyncio'} & set(sys.modules)"
     code = f"import sys; from sandbox_kernel.supervisor.proxy import Refused; print({heavy})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_large_body_ends_where_its_length_says(proxy):
+    body = bytes(range(256)) * 20_000
+    head = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body)
+    client = http.client.HTTPConnection("127.0.0.1", proxy.port)
+    with answering(head + body + b"HTTP/1.1 200 Smuggled\r\n\r\n") as server:
+        for _ in range(2):
+            client.request("GET", f"http://files.test:{server.port}/a")
+            response = client.getresponse()
+            assert (response.reason, response.read() == body) == ("OK", True)
+
+
+def test_a_large_body_that_is_cut_short_does_not_look_whole(proxy):
+    client = http.client.HTTPConnection("127.0.0.1", proxy.port)
+    with answering(b"HTTP/1.1 200 OK\r\nContent-Length: 9000000\r\n\r\n" + bytes(3_000_000)) as server:
+        client.request("GET", f"http://files.test:{server.port}/a")
+        with pytest.raises((ConnectionResetError, http.client.IncompleteRead)):
+            client.getresponse().read()

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from http import HTTPStatus
+from typing import cast
 
 import h11
 
@@ -12,8 +13,10 @@ from .dial import Kind, reach, refusal, upstream_failure
 from .gate import Gate, Refused, Unreachable
 from .messages import BadRequest, Peer, Target, check_framing, end_to_end, target_of, upgrade
 from .streams import Stream, describe, running
-from .tunnel import relay
+from .tunnel import carry, relay
 from .upstream import Upstream
+
+_LARGE_BODY = 2**20
 
 
 class _Exchange:
@@ -62,8 +65,11 @@ class _Exchange:
         try:
             return await self.server.next_event()
         except (OSError, h11.RemoteProtocolError) as error:
-            place = endpoint(self.target.host, self.target.port)
-            raise Unreachable(f"No whole answer came from {place}: {describe(error)}.") from None
+            raise self._cut_short(error) from None
+
+    def _cut_short(self, error: Exception) -> Unreachable:
+        place = endpoint(self.target.host, self.target.port)
+        return Unreachable(f"No whole answer came from {place}: {describe(error)}.")
 
     def _check(self, response: h11.Response) -> None:
         # Squid's error pages can quote the request that it was sent, login and all.
@@ -89,9 +95,31 @@ class _Exchange:
         await self.client.send(
             h11.Response(status_code=head.status_code, reason=head.reason, headers=headers)
         )
+        if (size := self._announced_size(head)) >= _LARGE_BODY:
+            await self._pass_body(size)
+            return
         while isinstance(part := await self._from_server(), h11.Data):
             await self.client.send(part)
         await self.client.send(_ending(part) if self.modern_client else h11.EndOfMessage())
+
+    def _announced_size(self, head: h11.Response) -> int:
+        headers = dict(head.headers)
+        if self.request.method == b"HEAD" or head.status_code != 200 or b"transfer-encoding" in headers:
+            return 0
+        # Without that header, as when `Connection` names it, the client's side is sent in chunks.
+        kept = (
+            value for name, value in end_to_end(head.headers.raw_items()) if name.lower() == b"content-length"
+        )
+        return int(next(kept, b"0"))
+
+    async def _pass_body(self, size: int) -> None:
+        """h11 would copy the body several times. It is only told the length, as for `sendfile`."""
+        try:
+            await carry(self.server.detach(), self.client.stream, size)
+        except (OSError, EOFError) as error:
+            raise self._cut_short(error) from None
+        self.client.http.send_with_data_passthrough(h11.Data(cast(bytes, range(size))))
+        await self.client.send(h11.EndOfMessage())
 
     async def run(self) -> None:
         async with running(self._upload(), self._download()) as (upload, download):

@@ -46,19 +46,23 @@ if sys.platform == "linux":
                 count -= len(data)
                 await sink.send(data)
 
-    async def _splice_backlog(source: Stream, sink: Stream) -> None:
-        """Move what is waiting without copying it. Whatever this leaves, the caller copies."""
-        if not hasattr(os, "splice") or len(_open_pipes) >= _MOST_PIPES:
-            return
+    async def _splice_backlog(source: Stream, sink: Stream, most: int = sys.maxsize) -> int:
+        """Moves what is waiting without copying it, and says how much. The caller copies the rest."""
+        if source.encrypted or sink.encrypted or not hasattr(os, "splice") or len(_open_pipes) >= _MOST_PIPES:
+            return 0
         try:
             outlet, inlet = os.pipe()
         except OSError:
-            return
+            return 0
+        moved, origin = 0, source.socket.fileno()
         _open_pipes.add(outlet)
         try:
             with suppress(OSError):
                 fcntl.fcntl(inlet, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-            while count := os.splice(source.socket.fileno(), inlet, _PIPE_BYTES, flags=os.SPLICE_F_NONBLOCK):
+            while count := os.splice(
+                origin, inlet, min(_PIPE_BYTES, most - moved), flags=os.SPLICE_F_NONBLOCK
+            ):
+                moved += count
                 with _writing():
                     await _empty_pipe(outlet, count, sink)
                 await asyncio.sleep(0)
@@ -69,11 +73,27 @@ if sys.platform == "linux":
             _open_pipes.remove(outlet)
             os.close(outlet)
             os.close(inlet)
+        return moved
 
 else:
 
-    async def _splice_backlog(source: Stream, sink: Stream) -> None:
+    async def _splice_backlog(source: Stream, sink: Stream, most: int = sys.maxsize) -> int:
         """Only Linux has splice; the caller copies everything."""
+        return 0
+
+
+async def carry(source: Stream, sink: Stream, size: int) -> None:
+    """Passes on exactly that many bytes, or raises."""
+    while size:
+        if not (data := await source.receive()):
+            raise EOFError
+        await sink.send(data[:size])
+        size -= min(size, len(data))
+        if size and len(data) >= _BULK_BYTES:
+            try:
+                size -= await _splice_backlog(source, sink, size)
+            except _SinkGone:
+                raise BrokenPipeError from None
 
 
 async def _pump(source: Stream, sink: Stream, ended: asyncio.Event, other_ended: asyncio.Event) -> None:
@@ -81,7 +101,7 @@ async def _pump(source: Stream, sink: Stream, ended: asyncio.Event, other_ended:
         while data := await source.receive():
             with _writing():
                 await sink.send(data)
-            if len(data) >= _BULK_BYTES and not (source.encrypted or sink.encrypted):
+            if len(data) >= _BULK_BYTES:
                 await _splice_backlog(source, sink)
         with _writing():
             await sink.send_eof()

@@ -72,7 +72,7 @@ class Broker:
         self._waits: dict[Call, Callable[[], object]] = {}
         self._waits_lock = threading.Lock()
         self._tickets = itertools.count(1)
-        # With epoll, the kernel would wake us on another CPU than the caller's, which costs more than the call.
+        # epoll would wake us on another CPU than the caller's, which costs more than the call.
         self._poll = select.poll()
         self._changes = 0
         self._watchers: dict[int, Callable[[int], None]] = {}
