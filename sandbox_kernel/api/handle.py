@@ -5,6 +5,7 @@ import atexit
 import gc
 import itertools
 import os
+import sys
 import threading
 import time
 import weakref
@@ -12,12 +13,14 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
+from queue import SimpleQueue
 from typing import TypeVar
 
 import msgspec
 
 from .._imports import trusted_import
 from ..backends.system import current_umask
+from ..policy.advice import sandbox_line
 from ..policy.errors import PolicyError, SandboxError
 from ..policy.model import Ceiling
 from ..policy.narrowing import bend
@@ -62,6 +65,7 @@ class Handle:
         self._client: Client | None = None
         self._running: dict[str, Job] = {}
         self._known: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
+        self._progress: SimpleQueue[str | None] = SimpleQueue()
         self._life = threading.RLock()
         self._listing = threading.RLock()
         self._creator = os.getpid()
@@ -95,12 +99,13 @@ class Handle:
             self._forget_dead_supervisor()
             was_connected, joined = self.connected, self._join()
             try:
-                reply = joined.send(m.Open(setup, sandbox=self.id)).result()[0]
+                reply = self._await_open(joined.send, setup)
                 if setup.remote:
                     ceiling = msgspec.convert(reply, Ceiling)
                     policy, limits = bend(setup.policy, setup.limits, ceiling)
                     setup = msgspec.structs.replace(setup, policy=policy, limits=limits)
             except BaseException:
+                joined.send(m.GiveUp(sandbox=self.id))
                 if not was_connected:
                     joined.send(m.Close(keep_workspace=True, sandbox=self.id))
                     client.leave(joined, self.id, self._place)
@@ -109,6 +114,15 @@ class Handle:
             for follow in self.children.values() if setup != old else ():
                 follow()
             self._become("running")
+
+    def _await_open(self, send: Callable[[m.Request], Future[Response]], setup: m.Setup) -> object:
+        """Progress is printed from the caller's thread, so that it lands in the caller's cell."""
+        self._progress = lines = SimpleQueue[str | None]()
+        reply = send(m.Open(setup, sandbox=self.id))
+        reply.add_done_callback(lambda _: lines.put(None))
+        while (line := lines.get()) is not None:
+            print(sandbox_line(line), end="", file=sys.stderr, flush=True)
+        return reply.result()[0]
 
     def _forget_dead_supervisor(self) -> None:
         if self._client and not self.connected:
@@ -290,6 +304,8 @@ class Handle:
         return job
 
     def receive(self, event: m.Event, data: bytes) -> None:
+        if isinstance(event, m.Progress):
+            self._progress.put(event.text)
         if isinstance(event, m.Answered):
             self._asker.answered(event.request, event.answer)
         if (job := self._running.get(event.process)) is None:

@@ -4,7 +4,7 @@ import asyncio
 import errno
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from ..policy.model import Limits
 from ..policy.network import NetworkRules
@@ -129,6 +129,15 @@ class Placement:
     spare_folder: str
     thorough: bool
     options: Mapping[str, str]
+    # Shows the user a line about slow work.
+    progress: Callable[[str], None] = lambda line: None
+
+
+@runtime_checkable
+class Preparing(Protocol):
+    """An enclosure with work to do before its trial, which may take any time, such as pulling an image."""
+
+    async def prepare(self, access: Access) -> None: ...
 
 
 @dataclass(frozen=True)

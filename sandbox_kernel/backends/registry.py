@@ -2,7 +2,7 @@
 
 import sys
 
-from .._plugins import Plugins
+from .._plugins import PluginError, Plugins
 from ..policy.errors import one_of
 
 API_VERSION = 1
@@ -14,6 +14,14 @@ AUTOMATIC: tuple[str, ...] = {"darwin": ("seatbelt",), "win32": ("windows",)}.ge
 
 def backend_names() -> tuple[str, ...]:
     return tuple(dict.fromkeys(("auto", *AUTOMATIC, *BACKENDS.names())))
+
+
+def backend_options(name: str) -> tuple[str, ...]:
+    """None for a backend that cannot be loaded: its trial will say why."""
+    try:
+        return () if name == "auto" else tuple(BACKENDS.load(name).options)
+    except PluginError:
+        return ()
 
 
 def check_backend_name(name: object) -> str:

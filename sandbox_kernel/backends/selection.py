@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from .._plugins import PluginError
 from ..policy.errors import SandboxUnavailableError
-from .base import Access, Backend, BackendError, Enclosure, Launch, LaunchError, Placement
+from .base import Access, Backend, BackendError, Enclosure, Launch, LaunchError, Placement, Preparing
 from .registry import AUTOMATIC, BACKENDS
 
 
@@ -74,6 +74,8 @@ async def _open(name: str, placement: Placement, trial: Trial) -> Enclosure:
         raise BackendError(f"It has no option {unknown[0]!r}. {takes}. Change backend_options or backend.")
     enclosure = backend.open(placement)
     try:
+        if isinstance(enclosure, Preparing):
+            await enclosure.prepare(trial.access)
         await _try(enclosure, trial)
     except BaseException:
         await enclosure.close()

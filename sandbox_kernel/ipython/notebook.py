@@ -50,6 +50,7 @@ class Notebook:
         self.policy = Policy()
         self.limits = Limits()
         self.backend: str | None = None
+        self.backend_options: dict[str, str] | None = None
         self.on_setup: Callable[[Setup], None] = lambda setup: None
         self._sandbox: Sandbox | None = None
         self._lock = threading.RLock()
@@ -65,21 +66,27 @@ class Notebook:
 
     def next_setup(self) -> Setup:
         """What a sandbox made now would get."""
-        return self._setup(self.policy, self.limits, self.backend)
+        return self._setup(self.policy, self.limits, self.backend, self.backend_options)
 
     def change(
-        self, *, policy: Policy | None = None, limits: Limits | None = None, backend: str | None = None
+        self,
+        *,
+        policy: Policy | None = None,
+        limits: Limits | None = None,
+        backend: str | None = None,
+        backend_options: dict[str, str] | None = None,
     ) -> None:
         """Replaces those given, for later commands. If it raises, nothing has changed."""
         with self._lock:
-            asked = (policy or self.policy, limits or self.limits, backend or self.backend)
+            options = self.backend_options if backend_options is None else backend_options
+            asked = (policy or self.policy, limits or self.limits, backend or self.backend, options)
             setup = self._setup(*asked)
             sandbox = self._sandbox
             if sandbox is None or sandbox.status == "closed":
                 sandbox = Sandbox._from_setup(SANDBOX_ID, setup)
             sandbox._handle.configure(setup)
             self._sandbox = sandbox
-            self.policy, self.limits, self.backend = asked
+            self.policy, self.limits, self.backend, self.backend_options = asked
             self.on_setup(setup)
 
     def command(self, text: str | list[str], **fields: Any) -> Command:
@@ -92,11 +99,15 @@ class Notebook:
             if self._sandbox:
                 self._sandbox.close()
 
-    def _setup(self, policy: Policy, limits: Limits, backend: str | None) -> Setup:
+    def _setup(
+        self, policy: Policy, limits: Limits, backend: str | None, options: dict[str, str] | None
+    ) -> Setup:
         if not os.path.isdir(self.workspace):
             raise SandboxUnavailableError(
                 f"The workspace, {visible(self.workspace, one_line=True)}, has been removed. "
                 "Move to another folder with %cd, then run %reload_ext sandbox_kernel."
             )
         with trusted_imports():
-            return build_setup(self.workspace, policy, limits, backend=backend, notebook=True)
+            return build_setup(
+                self.workspace, policy, limits, backend=backend, backend_options=options, notebook=True
+            )

@@ -253,6 +253,10 @@ class Stop(Request):
     """Ends the commands and the helpers. Records and grants stay."""
 
 
+class GiveUp(Request):
+    """Abandons an `Open` that is still under way."""
+
+
 class GetInfo(Request):
     pass
 
@@ -437,7 +441,7 @@ Requests = (
     Open | Close | Stop | GetInfo | GetEnvironment | ListProcesses | ListGrants | AddGrant | Revoke
     | Explain | ReadAudit | ListApprovals | Answer | Start | Inspect | Snapshot | Spill | Tail | Read
     | Write | Resize | Signal | Cancel | TakeSnapshot | UseSnapshot | ListSnapshots | FileCall
-    | EndFileCall | RecordTool | SetGrants
+    | EndFileCall | RecordTool | SetGrants | GiveUp
 )  # fmt: skip
 
 
@@ -491,6 +495,12 @@ class InputWanted(Event):
     masked: bool
 
 
+class Progress(Event):
+    """A line about the slow work of an `Open`."""
+
+    text: str
+
+
 class Recorded(Event):
     """To a relay: a record for the audit log."""
 
@@ -498,4 +508,4 @@ class Recorded(Event):
     facts: dict[str, Any]
 
 
-Notices = Reply | Started | Returned | Ended | Violated | Asked | Answered | InputWanted | Recorded
+Notices = Reply | Started | Returned | Ended | Violated | Asked | Answered | InputWanted | Recorded | Progress

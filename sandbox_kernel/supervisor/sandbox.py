@@ -79,6 +79,7 @@ class Box:
         self._enclosure: Enclosure | None = None
         # Those of an earlier backend, which may still hold running commands.
         self._retired: list[Enclosure] = []
+        self._opening: asyncio.Task[Enclosure] | None = None
         self._changing = asyncio.Lock()
         self._snapshots: Keeper | None = None
         self.closed_by_owner = False
@@ -169,6 +170,23 @@ class Box:
                 tried={enclosure.name: "; ".join(open_gaps)},
             )
 
+    async def _open_enclosure(self, setup: m.Setup, access: Access) -> Enclosure:
+        def tell(line: str) -> None:
+            self.emit(m.Progress(line))
+
+        own, in_state = self._scratches[:2]
+        placement = Placement(setup.workspace, in_state.path, setup.require_full, setup.backend_options, tell)
+        trial = Trial(access, own.folder("tmp"), own.path)
+        self._opening = opening = asyncio.create_task(open_enclosure(setup.backend, placement, trial))
+        await asyncio.wait([opening])
+        if opening.cancelled():
+            raise SandboxUnavailableError("The sandbox was stopped while it was starting.")
+        return opening.result()
+
+    def give_up(self) -> None:
+        if self._opening and not self._opening.cancelling():
+            self._opening.cancel()
+
     async def configure(self, setup: m.Setup) -> None:
         async with self._changing:
             old, enclosure = self.rulebook, self._enclosure
@@ -176,12 +194,7 @@ class Box:
             access = rulebook.access({}, Policy())
             choice = attrgetter("backend", "backend_options", "require_full")
             if enclosure is None or choice(setup) != choice(old.setup):
-                own, in_state = self._scratches[:2]
-                enclosure = await open_enclosure(
-                    setup.backend,
-                    Placement(setup.workspace, in_state.path, setup.require_full, setup.backend_options),
-                    Trial(access, own.folder("tmp"), own.path),
-                )
+                enclosure = await self._open_enclosure(setup, access)
             try:
                 self._require_no_gaps(enclosure, rulebook, access)
             except SandboxUnavailableError:
@@ -273,6 +286,7 @@ class Box:
             self.runs.pop(oldest).output.release()
 
     async def stop(self) -> None:
+        self.give_up()
         async with self._changing:
             enclosures = [*self._retired, *filter(None, [self._enclosure])]
             self._enclosure, self._retired = None, []

@@ -87,6 +87,8 @@ class Service:
                 await self._close(box, keep_workspace)
             case m.Stop():
                 await box.stop()
+            case m.GiveUp():
+                box.give_up()
             case m.GetEnvironment():
                 return box.own_environment()
             case m.GetInfo():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from ...backends.registry import backend_names, check_backend_name
+from ...backends.registry import backend_names, backend_options, check_backend_name
 from ...policy.errors import suggestion
 from ...policy.model import SCALES, Limits, Policy
 from ...policy.narrowing import format_limit, limit_values
@@ -58,10 +58,15 @@ def cell_settings(words: Sequence[str]) -> tuple[Policy, Limits]:
 
 
 def set_settings(notebook: Notebook, words: Sequence[str]) -> None:
-    pairs = _pairs(words, SET_KEYS)
+    now = notebook.next_setup()
+    named = [word.removeprefix("backend=") for word in words if word.startswith("backend=")]
+    option_keys = backend_options(named[0] if named else now.backend)
+    pairs = _pairs(words, (*SET_KEYS, *option_keys))
+    given = {**now.backend_options, **pairs}
+    options = {key: given[key] for key in option_keys if given.get(key, "none") != "none"}
     policy, limits = _applied(pairs, notebook.policy, notebook.limits)
     backend = check_backend_name(pairs["backend"]) if "backend" in pairs else None
-    notebook.change(policy=policy, limits=limits, backend=backend)
+    notebook.change(policy=policy, limits=limits, backend=backend, backend_options=options)
 
     in_force = limit_values(notebook.sandbox()._handle.setup.limits)
     shown = []

@@ -1,0 +1,43 @@
+"""runc or crun in bubblewrap's place, around the fork server. The broker and the proxy work as ever."""
+
+import os
+import tempfile
+
+from ..base import Access, BackendError, Placement
+from ..linux.enclosure import LinuxEnclosure
+from ..linux.features import probe
+from . import runtimes, spec
+
+
+def _mounts(view: list[str]) -> list[spec.Json]:
+    mounts, words = [], iter(view)
+    for word in words:
+        if word in ("--bind", "--dev-bind", "--ro-bind"):
+            mounts.append(spec.bind(next(words), next(words), *["ro"] * (word == "--ro-bind")))
+        elif word == "--tmpfs":
+            mounts.append(spec.tmpfs(next(words), "nodev", "mode=755"))
+        elif word == "--proc":
+            mounts.append(spec.PROC | {"destination": next(words)})
+        else:
+            raise BackendError(f"This view of the files needs bwrap's {word}. Use the bubblewrap backend.")
+    # Without a mount of its own there, a runtime would set about filling the host's /dev.
+    return [mounts[0], spec.bind("/dev", "/dev"), *mounts[1:]]
+
+
+class HostEnclosure(LinuxEnclosure):
+    _remedy = runtimes.REMEDY
+
+    def __init__(self, placement: Placement) -> None:
+        features = probe()
+        if not (features.landlock_abi and features.broker):
+            why = features.no_landlock_reason or f"There is no broker, because {features.no_broker_reason}."
+            raise BackendError(f"On the host's files it needs Landlock and the broker. {why} Or give rootfs.")
+        super().__init__("oci", placement)
+        self._placement = placement
+
+    def _wrapper(self, access: Access, view: list[str]) -> list[str]:
+        runtime = runtimes.find_runtime(self._placement.options.get("runtime", ""), access.files)
+        bundle = tempfile.mkdtemp(prefix="bundle-", dir=self._placement.spare_folder)
+        spec.write(bundle, spec.config(bundle, _mounts(view), []))
+        name = f"sandbox-kernel-{os.urandom(8).hex()}"
+        return runtime.launcher(bundle, "run", "--no-new-keyring", f"--bundle={bundle}", name)

@@ -1,0 +1,87 @@
+"""Writes the `config.json` of an OCI bundle."""
+
+import errno
+import json
+import os
+import stat
+from collections.abc import Iterable
+from typing import Any
+
+from ..linux.filters import _ABSENT, _NEW_NAMESPACES, _REFUSED, _REFUSED_IOCTLS
+
+Json = dict[str, Any]
+
+PROC: Json = {
+    "destination": "/proc",
+    "type": "proc",
+    "source": "proc",
+    "options": ["nosuid", "nodev", "noexec"],
+}
+_CAPABILITY_SETS = ("bounding", "effective", "inheritable", "permitted", "ambient")
+# Where the mode is among the arguments.
+_SET_MODES = {"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2, "creat": 1, "mknod": 1, "mknodat": 2}
+_AF_VSOCK = 40
+
+
+def bind(source: str, target: str, *options: str) -> Json:
+    return {"destination": target, "type": "bind", "source": source, "options": ["rbind", *options]}
+
+
+def tmpfs(target: str, *options: str) -> Json:
+    return {"destination": target, "type": "tmpfs", "source": "tmpfs", "options": ["nosuid", *options]}
+
+
+def _refuse(names: Iterable[str], code: int, *tests: tuple[int, int, int]) -> Json:
+    """Each test is the place of an argument, a mask, and the value under it."""
+    arguments = [
+        {"index": index, "value": mask, "valueTwo": value, "op": "SCMP_CMP_MASKED_EQ"}
+        for index, mask, value in tests
+    ]
+    return {"names": list(names), "action": "SCMP_ACT_ERRNO", "errnoRet": code, "args": arguments}
+
+
+def seccomp() -> Json:
+    """What the other Linux backends refuse outright."""
+    rules = [_refuse(_REFUSED, errno.EPERM), _refuse(_ABSENT, errno.ENOSYS)]
+    flags = (1 << bit for bit in range(32) if _NEW_NAMESPACES >> bit & 1)
+    rules += (_refuse(["clone", "unshare"], errno.EPERM, (0, flag, flag)) for flag in flags)
+    rules += (_refuse(["ioctl"], errno.EPERM, (1, 2**32 - 1, number)) for number in _REFUSED_IOCTLS.values())
+    rules.append(_refuse(["socket"], errno.EACCES, (0, 2**32 - 1, _AF_VSOCK)))
+    # The file would keep the bit on the host.
+    rules += (
+        _refuse([name], errno.EPERM, (at, stat.S_ISUID, stat.S_ISUID)) for name, at in _SET_MODES.items()
+    )
+    rules += (
+        _refuse([name], errno.EPERM, (at, stat.S_ISUID, stat.S_ISUID), (at - 1, flag, flag))
+        for name, at in (("open", 2), ("openat", 3))
+        for flag in (os.O_CREAT, os.O_TMPFILE)
+    )
+    return {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules}
+
+
+def config(bundle: str, mounts: list[Json], namespaces: list[str]) -> Json:
+    """The user stays who they are, and has no capabilities. The root is the bundle's folder `root`."""
+    user, group = os.geteuid(), os.getegid()
+    os.makedirs(f"{bundle}/root", exist_ok=True)
+    return {
+        "ociVersion": "1.0.2",
+        "root": {"path": f"{bundle}/root"},
+        "mounts": mounts,
+        "process": {
+            "cwd": "/",
+            "env": ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"],
+            "user": {"uid": user, "gid": group},
+            "capabilities": {name: [] for name in _CAPABILITY_SETS},
+            "noNewPrivileges": True,
+        },
+        "linux": {
+            "namespaces": [{"type": name} for name in ("user", "mount", "pid", "ipc", *namespaces)],
+            "uidMappings": [{"containerID": user, "hostID": user, "size": 1}],
+            "gidMappings": [{"containerID": group, "hostID": group, "size": 1}],
+        },
+    }
+
+
+def write(bundle: str, config: Json) -> None:
+    with open(f"{bundle}/config.json", "w") as file:
+        json.dump(config, file)

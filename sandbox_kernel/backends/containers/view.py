@@ -1,0 +1,113 @@
+"""The file rules as bind mounts."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import psutil
+
+from ...policy.layout import SEALED
+from ...policy.paths import DENY, HIDDEN, PROTECTED, READ, SHARED_TEMP, WRITE, join, lineage, parent, within
+from ..base import Access
+
+# Each container has these of its own. The host's /tmp holds sockets, such as an ssh agent's.
+OWN_FOLDERS = ("/dev", "/proc", "/sys", "/tmp")
+_NOT_SHARED = ("baseline", "device", "temp", SHARED_TEMP, HIDDEN, PROTECTED)
+
+
+class Bind(NamedTuple):
+    """With no `source`, the target is covered by a blank."""
+
+    target: str
+    source: str | None
+    writable: bool = False
+
+
+def _level(access: Access, path: str) -> int:
+    return next((want for want in (WRITE, READ) if access.files.check(path, want).allowed), DENY)
+
+
+def _source(access: Access, path: str) -> str:
+    return path
+
+
+def given_paths(access: Access, workspace: str) -> set[str]:
+    """What the sandbox was given by name, as against all that it may read of the host."""
+    files, sealed = access.files, access.files.caps[SEALED]
+    named = {path for path, rule in files.base.rules.items() if rule.source not in _NOT_SHARED}
+    own = {
+        path
+        for path, rule in sealed.rules.items()
+        if rule.access == WRITE or not sealed.check(parent(path), READ).allowed
+    }
+    return {workspace, *named, *own, *files.grants} - {"/"}
+
+
+def host_paths() -> set[str]:
+    return {f"/{name}" for name in os.listdir("/")}.difference(OWN_FOLDERS)
+
+
+def host_mount_points() -> set[str]:
+    """A read-only bind leaves the file systems beneath it writable, so each needs one of its own."""
+    return {partition.mountpoint for partition in psutil.disk_partitions(all=True)}
+
+
+def plan_binds(access: Access, shared: Iterable[str]) -> list[Bind]:
+    """Shows the `shared` paths as far as the rules allow. A bind comes after those above it."""
+    files, shared, mount_points = access.files, set(shared), host_mount_points()
+    paths = {*shared, *files.points, *files.write_carved, *mount_points}
+    for home in files.base.dotted:
+        if files.check(home, WRITE).allowed:
+            paths.update(join(home, name) for name in os.listdir(home) if name.startswith("."))
+    binds, levels = list[Bind](), dict[str, int]()
+    for path in sorted(paths):
+        if shared.isdisjoint(lineage(path)) or any(within(path, own) for own in OWN_FOLDERS[:3]):
+            continue
+        source = _source(access, path)
+        if os.path.realpath(source) != source or not os.path.exists(source):
+            continue
+        level = _level(access, path)
+        above = next((levels[step] for step in lineage(path) if step in levels), DENY)
+        # A mount point cannot be renamed, so what is protected beneath it stays where it is.
+        pinned = level == WRITE and path in files.write_carved
+        if level != above or pinned or (level == READ and source in mount_points):
+            levels[path] = level
+            binds.append(Bind(path, source if level != DENY else None, level == WRITE))
+    return binds
+
+
+def make_blanks(binds: list[Bind], access: Access, folder: str) -> list[Bind]:
+    """Gives each cover a source: a file that cannot be read, or a folder with only its mount points."""
+    made = []
+    for number, bind in enumerate(binds):
+        if bind.source is None:
+            blank = f"{folder}/blank-{number}"
+            for inner in (other.target for other in binds if within(other.target, bind.target)):
+                _make_like(_source(access, inner), blank + inner.removeprefix(bind.target))
+            bind = bind._replace(source=blank)
+        made.append(bind)
+    return made
+
+
+def _make_like(original: str, blank: str) -> None:
+    if os.path.isdir(original):
+        os.makedirs(blank, exist_ok=True)
+    else:
+        os.makedirs(parent(blank), exist_ok=True)
+        os.close(os.open(blank, os.O_CREAT | os.O_EXCL, 0))
+
+
+def shows(binds: list[Bind], path: str) -> bool:
+    holder = next((bind for bind in reversed(binds) if within(path, bind.target)), None)
+    return holder is not None and holder.source is not None
+
+
+def movable(binds: list[Bind], running: list[Bind]) -> set[str]:
+    """The steps to these binds that a container with the `running` ones could swap for a link."""
+    writable = {bind.source: bind.writable for bind in running}
+    return {
+        step
+        for bind in binds
+        for step in lineage(bind.source or bind.target)
+        if step not in writable and next((writable[up] for up in lineage(step) if up in writable), False)
+    }
