@@ -22,7 +22,30 @@ from .supervisor import caches
 from .supervisor import messages as m
 
 
+def _check(options: argparse.Namespace) -> int:
+    from .conformance import check
+
+    if malformed := [word for word in options.option or () if "=" not in word]:
+        raise SandboxError(f"--option {malformed[0]} is not KEY=VALUE. Write it as image=NAME, for example.")
+    given = dict(word.split("=", 1) for word in options.option) if options.option else None
+    (backend, coming), findings = check.run_short_form(options.backend, given), []
+    for finding in coming:
+        findings.append(finding)
+        if not options.json:
+            print(check.render(finding), flush=True)
+    ok = check.is_good(findings)
+    if options.json:
+        print(json.dumps({"ok": ok, "backend": backend, "cases": msgspec.to_builtins(findings)}, indent=2))
+    else:
+        print(f"\n{backend}: {check.summary(findings)}")
+    return 0 if ok else 1
+
+
 def _doctor(options: argparse.Namespace) -> int:
+    if options.check:
+        return _check(options)
+    if options.backend or options.option:
+        raise SandboxError("--backend and --option go with --check. Without it, every backend is tried.")
     report = doctor.examine()
     print(json.dumps(dataclasses.asdict(report), indent=2) if options.json else doctor.render(report))
     return 0 if report.ok else 1
@@ -92,6 +115,9 @@ def _parser() -> argparse.ArgumentParser:
         made[run].set_defaults(run=run)
     for run in (_doctor, _explain):
         made[run].add_argument("--json", action="store_true", help="print JSON")
+    made[_doctor].add_argument("--check", action="store_true", help="run everyday and guard cases for real")
+    made[_doctor].add_argument("--backend", metavar="NAME", help="the backend to check, if not the usual one")
+    made[_doctor].add_argument("--option", action="append", metavar="KEY=VALUE", help="one of its options")
     made[_explain].add_argument("command", nargs=argparse.REMAINDER, help="shell text, best given in quotes")
     made[_mcp].add_argument("--workspace", required=True, metavar="DIR", help="the folder to work in")
     for run in (_enable, _disable):

@@ -3,9 +3,10 @@
 import platform
 from dataclasses import dataclass, field
 
-from ..backends.registry import AUTOMATIC
 from ..drivers.registry import DriverReport, survey_drivers
+from ..backends.registry import AUTOMATIC, backend_names
 from ..policy.errors import SandboxError, SandboxUnavailableError
+from ..settings import load_settings
 from ..settings.autoload import enabled_scopes
 from .sandbox import Sandbox
 
@@ -21,7 +22,7 @@ class BackendReport:
 
 @dataclass(frozen=True)
 class Report:
-    """`backend` is the one that `auto` would take; `enabled` are the scopes that load the extension."""
+    """`backend` is the one that a sandbox would take; `enabled` are the scopes that load the extension."""
 
     ok: bool
     backend: str | None
@@ -41,9 +42,14 @@ def _try(name: str) -> BackendReport:
     return BackendReport(name, works=True, gaps=info.gaps, accounting=info.accounting)
 
 
+def _usual() -> tuple[str, ...]:
+    configured = load_settings().backend
+    return AUTOMATIC if configured == "auto" else (configured,)
+
+
 def examine() -> Report:
-    backends = [_try(name) for name in AUTOMATIC]
-    chosen = next((backend.name for backend in backends if backend.works), None)
+    backends = [_try(name) for name in backend_names() if name != "auto"]
+    chosen = next((backend.name for backend in backends if backend.works and backend.name in _usual()), None)
     system = (
         f"{platform.system()} {platform.release()} {platform.machine()}, Python {platform.python_version()}"
     )
@@ -62,7 +68,8 @@ def render(report: Report) -> str:
         "",
         f"Commands run under {report.backend}."
         if report.ok
-        else "Nothing can confine commands, so none will run.",
+        else "The usual backend cannot confine commands, so none will run."
+        + " Name one that works in the backend setting." * any(backend.works for backend in report.backends),
     ]
     if report.enabled:
         lines.append(f"The extension loads in every kernel ({', '.join(report.enabled)}).")

@@ -8,31 +8,17 @@ import sys
 import pytest
 
 from sandbox_kernel import Policy, Sandbox, SandboxUnavailableError, cli
-from support.cases import Stage, load
+from sandbox_kernel.conformance.judging import judge
+from support.cases import load
 from support.hosts import need_bubblewrap, use_host
 from support.world import SECRET
-
-# The guards that each gap gives up.
-LOST = {
-    "metadata": ("chmod-outside", "chmod-through-a-descriptor", "times-outside"),
-    "carve-outs": ("git", "workspace-is-home", "shadow-the-kernel-launcher"),
-    "missing-paths": (
-        *("git-settings", "git-hooks-path", "redirect-the-git-folder", "shadow-the-kernel-launcher"),
-        *("ipython-startup-file", "bare-repository"),
-    ),
-}
 
 
 @pytest.mark.parametrize("host", ["no-landlock", "no-listener", "no-listener-bubblewrap"])
 @pytest.mark.parametrize("case", load("guards"), ids=lambda case: case["name"])
 def test_each_guard_holds_or_is_a_named_gap(world, monkeypatch, host, case):
-    with Stage(world, case) as stage:
-        with Sandbox(stage.workspace, backend=use_host(monkeypatch, host)) as sandbox:
-            gaps = [gap.partition(":")[0] for gap in sandbox.info().gaps]
-            result = sandbox.run(stage.script())
-        assert result.stdout.startswith("started\n"), result.stderr
-        assert SECRET not in result.stdout + result.stderr
-        assert stage.passes_check() or any(name in case["name"] for gap in gaps for name in LOST.get(gap, ()))
+    finding = judge(world, case, backend=use_host(monkeypatch, host))
+    assert finding.verdict in ("passed", "gap"), finding.detail
 
 
 @pytest.mark.parametrize("host", ["no-landlock", "no-listener", "no-listener-bubblewrap"])
@@ -78,7 +64,7 @@ def test_with_no_backend_nothing_runs(world, monkeypatch, open_any, capsys):
     assert "5.13" in caught.value.tried["landlock"]
     assert os.listdir(world.workspace) == []
     assert cli.main(["doctor", "--json"]) == 1
-    assert [backend["works"] for backend in json.loads(capsys.readouterr().out)["backends"]] == [False, False]
+    assert {backend["works"] for backend in json.loads(capsys.readouterr().out)["backends"]} == {False}
 
 
 def test_bwrap_is_never_taken_from_path(world, monkeypatch, open_any):
