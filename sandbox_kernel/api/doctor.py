@@ -3,8 +3,8 @@
 import platform
 from dataclasses import dataclass, field
 
-from ..drivers.registry import DriverReport, survey_drivers
 from ..backends.registry import AUTOMATIC, backend_names
+from ..drivers.registry import DriverReport, survey_drivers
 from ..policy.errors import SandboxError, SandboxUnavailableError
 from ..settings import load_settings
 from ..settings.autoload import enabled_scopes

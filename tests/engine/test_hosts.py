@@ -11,7 +11,6 @@ from sandbox_kernel import Policy, Sandbox, SandboxUnavailableError, cli
 from sandbox_kernel.conformance.judging import judge
 from support.cases import load
 from support.hosts import need_bubblewrap, use_host
-from support.world import SECRET
 
 
 @pytest.mark.parametrize("host", ["no-landlock", "no-listener", "no-listener-bubblewrap"])
