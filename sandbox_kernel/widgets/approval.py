@@ -6,15 +6,14 @@ import traitlets
 
 from ..policy.display import visible
 from ..supervisor.messages import ApprovalRequest
-from . import phrases
-from .card import Card, source
+from . import phrases, sources
+from .card import Card
 
 
 class ApprovalCard(Card):
     """A click types its answer into the cell's input box that has this `prompt`, else sends it as `line`."""
 
-    _esm = source("approval.js")
-    _css = source("cards.css")
+    _esm, _css = sources.read("approval")
     content = traitlets.Dict().tag(sync=True)
     # The browser's clock may differ from the kernel's, so a view counts from when it got this.
     seconds_left = traitlets.Float(None, allow_none=True).tag(sync=True)

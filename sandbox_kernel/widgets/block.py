@@ -5,15 +5,14 @@ from collections.abc import Sequence
 import traitlets
 
 from ..policy.grants import Need
-from . import phrases
-from .card import Card, source
+from . import phrases, sources
+from .card import Card
 
 
 class BlockNotice(Card):
     """Never displayed itself: it draws into an empty element, which is all that a saved notebook keeps."""
 
-    _esm = source("block.js")
-    _css = source("cards.css")
+    _esm, _css = sources.read("block")
     slot = traitlets.Unicode().tag(sync=True)
     needs = traitlets.List[list[str]]().tag(sync=True)
     allowed = traitlets.Bool(False).tag(sync=True)

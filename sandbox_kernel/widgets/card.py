@@ -1,14 +1,8 @@
 """What the approval card, the block notice and the input box's closer share."""
 
-from pathlib import Path
 from typing import Any
 
 import anywidget
-
-
-def source(name: str) -> str:
-    # anywidget would take a path, but then watches the file from a thread.
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
 class Card(anywidget.AnyWidget):

@@ -2,9 +2,10 @@
 
 import traitlets
 
-from .card import Card, source
+from . import sources
+from .card import Card
 
 
 class BoxCloser(Card):
-    _esm = source("input_box.js")
+    _esm, _css = sources.read("input_box")
     prompt = traitlets.Unicode().tag(sync=True)

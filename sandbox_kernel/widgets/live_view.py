@@ -1,9 +1,7 @@
 """A widget that takes readings only while someone can see it."""
 
-import re
 import threading
 import time
-from pathlib import Path
 from typing import Any
 
 import anywidget
@@ -14,13 +12,6 @@ from . import clicks
 INTERVAL = 1.0
 # A page that is closed cannot say so. Views in sight say so again every ten seconds.
 LEASE = 30.0
-_STATIC = Path(__file__).with_name("static")
-_LOCAL_IMPORT = re.compile(r'^import \{[^}]*\} from "\./\w+\.js";$', re.MULTILINE)
-
-
-def bundle(*names: str) -> str:
-    """Joins files, since a widget has one script and one style sheet. Their top-level names must differ."""
-    return "\n".join(_LOCAL_IMPORT.sub("", (_STATIC / name).read_text("utf-8")) for name in names)
 
 
 class LiveView(anywidget.AnyWidget):

@@ -8,13 +8,12 @@ import msgspec
 from ..api.job import Job
 from ..policy.errors import SandboxError
 from ..supervisor import messages as m
-from . import overview
-from .live_view import LiveView, bundle
+from . import overview, sources
+from .live_view import LiveView
 
 
 class StripView(LiveView):
-    _esm = bundle("live.js", "strip.js")
-    _css = bundle("live.css", "strip.css")
+    _esm, _css = sources.read("strip")
 
     def __init__(self, job: Job) -> None:
         self._job = job

@@ -6,15 +6,14 @@ from typing import Any
 from ..api.gauges import Gauges
 from ..policy.errors import SandboxError
 from ..supervisor.messages import ProcessInfo
-from . import overview
-from .live_view import LiveView, bundle
+from . import overview, sources
+from .live_view import LiveView
 
 
 class TopView(LiveView):
     """A frame holds only the rows that changed, so that a long list of ended commands costs little."""
 
-    _esm = bundle("live.js", "gauges.js", "requests.js", "rows.js", "top.js")
-    _css = bundle("live.css", "top.css")
+    _esm, _css = sources.read("top")
 
     def __init__(self, gauges: Gauges) -> None:
         self._gauges = gauges
