@@ -62,6 +62,8 @@ class Run:
         self._started_at, self._ended_at = time.time(), 0.0
         self._clock_start = 0.0
         self._own_cache: str | None = None
+        # The ports last found, after the processes and the listening sockets among which they were.
+        self._ports: tuple[list[int], dict[str, int], list[int]] = ([], {}, [])
         self._chores: set[asyncio.Task[None]] = set()
         self.task = asyncio.create_task(self._live())
 
@@ -384,12 +386,17 @@ class Run:
     def snapshot(self) -> tuple[m.Ending, bytes]:
         return self._with_output(self.ending or m.Ending(exit_code=0, outcome=""))
 
-    def describe(self, listening: dict[str, int]) -> m.ProcessInfo:
+    def describe(self, listening: dict[str, int], *, brief: bool = False) -> m.ProcessInfo:
+        """`brief` leaves out the children, and goes by the last sample."""
         tree, ending, meter = self._tree, self.ending, self._meter
-        pids = tree.pids() if tree and not ending else []
+        pids = ((brief and meter.pids) or tree.pids()) if tree and not ending else []
         if tree and pids and not meter.memory:
             meter.measure(tree, pids)
-        children, ports = describe(pids, listening)
+        if brief and self._ports[:2] == (pids, listening):
+            children, ports = list[m.Child](), self._ports[2]
+        else:
+            children, ports = describe(pids, listening)
+            self._ports = (pids, listening, ports)
         code = ending.exit_code if ending else None
         return m.ProcessInfo(
             id=self.id,

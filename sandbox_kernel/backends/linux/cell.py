@@ -139,7 +139,8 @@ class Cell:
 
     def _roots(self, marker: int, fresh: bool) -> list[int]:
         # Many commands are sampled at once, so they share one look at the fork server's children.
-        if fresh or time.monotonic() - self._census[0] > _CENSUS_SECONDS or marker not in self._census[1]:
+        lasts = min(_CENSUS_SECONDS * max(1, len(self.trees) / 10), 1)
+        if fresh or time.monotonic() - self._census[0] > lasts or marker not in self._census[1]:
             groups: dict[int | None, list[int]] = {}
             for pid in procfs.children(self.server_pid):
                 groups.setdefault(procfs.marker_of(pid), []).append(pid)

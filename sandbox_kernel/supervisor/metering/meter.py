@@ -38,6 +38,7 @@ class Meter:
         self._processes = self.peak_processes = 1
 
     def _forget_processes(self) -> None:
+        self.pids: list[int] = []
         self._ledger = CpuLedger()
         self._sampled_memory = SampledMemory(self._limits.get("memory", math.inf))
 
@@ -48,7 +49,8 @@ class Meter:
     def measure(self, tree: Tree, pids: list[int]) -> None:
         now, effort = time.monotonic(), time.thread_time()
         before = (self.cpu_time, self.memory, self._processes)
-        self._processes = len(pids := list(dict.fromkeys(pids)))
+        self.pids = pids = list(dict.fromkeys(pids))
+        self._processes = len(pids)
         self.peak_processes = max(self.peak_processes, self._processes)
         if self._processes > self._limits.get("processes", math.inf):
             # A fork loop doubles while its processes are being read.
@@ -104,7 +106,9 @@ class Meter:
             self._time_to_fill_memory() + idle / 50,
         )
         pause = max(pause, _SHORTEST_PAUSE, 10 * self._cost)
-        return min(pause * (crowd if idle > _USUAL_PAUSE else math.sqrt(crowd)), _LONGEST_PAUSE)
+        pause = min(pause * (crowd if idle > _USUAL_PAUSE else math.sqrt(crowd)), _LONGEST_PAUSE)
+        # A crowd wakes together, which costs less than waking one by one.
+        return pause - (now + pause) % _USUAL_PAUSE if pause > 2 * _USUAL_PAUSE else pause
 
     def kill(self) -> None:
         """Kills the tree at one stroke, where the kernel can."""

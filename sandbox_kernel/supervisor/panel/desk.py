@@ -142,7 +142,7 @@ class Desk(BaseDesk[Box]):
         return [self._view(box, with_processes, ports) for box in boxes]
 
     def _view(self, box: Box, with_processes: bool, ports: dict[str, int]) -> panel.SandboxView:
-        records = (run.describe(ports) for run in box.runs.values() if with_processes)
+        records = (run.describe(ports, brief=True) for run in box.runs.values() if with_processes)
         parent = self._boxes.get(box.rulebook.setup.parent or "")
         inherited = parent.grants.current() if parent else []
         return panel.SandboxView(
