@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     )
     from .policy.errors import PolicyError, SandboxDeniedError, SandboxError, SandboxUnavailableError
     from .policy.model import Limits, Policy
+    from .policy.mounts import Mount
     from .policy.results import Result
     from .policy.shell import classify
 
@@ -26,6 +27,7 @@ __all__ = [
     "Controller",
     "DriverError",
     "Limits",
+    "Mount",
     "Policy",
     "PolicyError",
     "Process",
@@ -50,6 +52,7 @@ _MODULES = {
     "SandboxNotFoundError": "drivers.errors",
     "SandboxStateError": "drivers.errors",
     "Limits": "policy.model",
+    "Mount": "policy.mounts",
     "Policy": "policy.model",
     "PolicyError": "policy.errors",
     "Process": "api.process",

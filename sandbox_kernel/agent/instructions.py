@@ -57,6 +57,8 @@ def _describe(sandbox: Sandbox) -> str:
     ]
     if not sandbox.files.can_write("."):
         lines.append("The workspace is read-only.")
+    if mounts := [f"{name} (from {mount.source})" for name, mount in info.mounts.items()]:
+        lines.append(f"Mounted in the workspace, and left out of checkpoints: {_listed(mounts)}.")
     if read_only := in_workspace(reach.read_only):
         lines.append(f"Read-only in the workspace: {_listed(read_only)}.")
     if hidden := in_workspace(reach.hidden):

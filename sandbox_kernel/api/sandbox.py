@@ -13,6 +13,7 @@ import msgspec
 from .._imports import trusted_import
 from ..policy.errors import PolicyError, SandboxDeniedError, SandboxUnavailableError, one_of
 from ..policy.model import Limits, Policy, path_text
+from ..policy.mounts import Mount, point_name, read_mounts
 from ..policy.results import CommandFailedError, Result
 from ..policy.units import parse_duration
 from ..supervisor import messages as m
@@ -69,6 +70,7 @@ class Sandbox:
         *,
         policy: Policy | None = None,
         limits: Limits | None = None,
+        mounts: Mapping[str, Mount] | None = None,
         backend: str | None = None,
         backend_options: Mapping[str, str] | None = None,
         approver: Approver | None = None,
@@ -104,6 +106,8 @@ class Sandbox:
             accept_gaps=accept_gaps,
             approval_timeout=approval_timeout,
         )
+        if mounts is not None:
+            setup = msgspec.structs.replace(setup, mounts=read_mounts(mounts))
         self._handle = Handle(str(id or f"sandbox-{os.urandom(4).hex()}"), setup, approver)
         hooks = {"running": on_start, "stopped": on_stop, "closed": on_close}
         if any(hooks.values()):
@@ -219,6 +223,27 @@ class Sandbox:
             {k: v for k, v in vars(self).items() if k.startswith("_")}, _handle=handle, _parent=self
         )
         return child
+
+    def mount(self, path: PathLike, mount: Mount) -> None:
+        """Shows a host folder to later commands, at this path in the workspace."""
+        self._remount(point_name(path), read_mounts({path: mount}))
+
+    def unmount(self, path: PathLike) -> None:
+        """Commands that are running keep the mount until they end."""
+        self._remount(point_name(path), {})
+
+    def _remount(self, name: str, new: dict[str, Mount]) -> None:
+        with self._handle._life:
+            setup = self._handle.setup
+            if setup.parent:
+                raise PolicyError("A child has its parent's mounts. Change them there.", field="mounts")
+            if (name in setup.mounts) == bool(new):
+                problem = (
+                    "is a mount already. Unmount it first" if new else "is not a mount. info() lists them"
+                )
+                raise PolicyError(f"{name!r} {problem}.", field="mounts", valid=() if new else setup.mounts)
+            mounts = {other: mount for other, mount in setup.mounts.items() if other != name} | new
+            self._handle.configure(msgspec.structs.replace(setup, mounts=mounts))
 
     def checkpoint(self, *paths: PathLike) -> "Checkpoint":
         """Stores the workspace, or only these parts of it, to compare with or go back to."""

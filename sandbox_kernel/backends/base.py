@@ -26,6 +26,11 @@ class Access:
     files: FileRules
     network: NetworkRules
 
+    @property
+    def mounts(self) -> dict[str, str]:
+        """Each mount point, with the host's folder to show there. `files` answers alike for both names."""
+        return self.files.mounts
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -106,6 +111,10 @@ class Enclosure(Protocol):
 
     @property
     def has_proxy(self) -> bool: ...
+
+    @property
+    def can_mount(self) -> bool:
+        """Whether it shows `Access.mounts`. Each mount point is a real folder by the time of the launch."""
 
     @property
     def made_in_temp(self) -> dict[str, int]:

@@ -3,12 +3,17 @@
 import asyncio
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._plugins import PluginError
 from ..policy.errors import SandboxUnavailableError
 from .base import Access, Backend, BackendError, Enclosure, Launch, LaunchError, Placement, Preparing
 from .registry import AUTOMATIC, BACKENDS
+
+NO_MOUNTS = (
+    "It cannot mount folders. Use bubblewrap, oci or podman, or open the folder where it is, "
+    "with Policy(paths=...)."
+)
 
 
 @dataclass(frozen=True)
@@ -74,9 +79,12 @@ async def _open(name: str, placement: Placement, trial: Trial) -> Enclosure:
         raise BackendError(f"It has no option {unknown[0]!r}. {takes}. Change backend_options or backend.")
     enclosure = backend.open(placement)
     try:
+        if trial.access.mounts and not enclosure.can_mount:
+            raise BackendError(NO_MOUNTS)
         if isinstance(enclosure, Preparing):
             await enclosure.prepare(trial.access)
-        await _try(enclosure, trial)
+        unmounted = replace(trial.access, files=replace(trial.access.files, mounts={}))
+        await _try(enclosure, replace(trial, access=unmounted))
     except BaseException:
         await enclosure.close()
         raise

@@ -20,12 +20,11 @@ def _layer(rules: dict[str, Any], marks: dict[str, Any], dotted: tuple[str, ...]
 
 
 def pack_rules(files: FileRules) -> bytes:
-    return marshal.dumps(
-        (_plain(files.base), {name: _plain(cap) for name, cap in files.caps.items()}, files.grants)
-    )
+    caps = {name: _plain(cap) for name, cap in files.caps.items()}
+    return marshal.dumps((_plain(files.base), caps, files.grants, files.mounts))
 
 
 @lru_cache(maxsize=8)
 def unpack_rules(packed: bytes) -> FileRules:
-    base, caps, grants = marshal.loads(packed)
-    return FileRules(_layer(*base), {name: _layer(*cap) for name, cap in caps.items()}, grants)
+    base, caps, grants, mounts = marshal.loads(packed)
+    return FileRules(_layer(*base), {name: _layer(*cap) for name, cap in caps.items()}, grants, mounts)

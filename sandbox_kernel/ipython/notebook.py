@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from .._imports import trusted_imports
 from ..api.arguments import read_command
 from ..api.sandbox import Sandbox
@@ -84,6 +86,7 @@ class Notebook:
             sandbox = self._sandbox
             if sandbox is None or sandbox.status == "closed":
                 sandbox = Sandbox._from_setup(SANDBOX_ID, setup)
+            setup = msgspec.structs.replace(setup, mounts=sandbox._handle.setup.mounts)
             sandbox._handle.configure(setup)
             self._sandbox = sandbox
             self.policy, self.limits, self.backend, self.backend_options = asked

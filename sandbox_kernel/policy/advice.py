@@ -11,6 +11,7 @@ from .narrowing import contact_note
 from .paths import (
     EXPLICIT,
     HIDDEN,
+    MOUNT,
     PROTECTED,
     SHARED_TEMP,
     WRITE,
@@ -30,6 +31,7 @@ _REASONS = {
     HIDDEN: "it holds credentials",
     SHARED_TEMP: "this sandbox did not make it",
     SEALED: "it holds Jupyter's secrets or sandbox-kernel's own files",
+    MOUNT: "it is mounted read-only",
     "mode": "the mode is read-only",
     "device": "it is a device",
     "gpu": "the policy has gpu=False",

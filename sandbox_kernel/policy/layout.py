@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from .defaults import DEVICES, HARMLESS_IN_HOME
 from .model import ACCESSES, Ceiling, Policy, narrowed_policy
+from .mounts import Mount, reaching_sources, with_sources
 from .paths import (
     ANCHOR,
     DENY,
@@ -52,6 +53,7 @@ class Site:
     previews: tuple[str, ...] = ()
     # This product's state and Jupyter's secrets, which no mode, rule or grant opens.
     sealed: Mapping[str, int] = field(default_factory=dict)
+    mounts: Mapping[str, Mount] = field(default_factory=dict)
 
 
 def _each(paths: Iterable[str], access: int, source: str) -> dict[str, Rule]:
@@ -102,6 +104,10 @@ def _defaults(policy: Policy, site: Site) -> Layer:
     return Layer(rules | _explicit(policy.paths), marks, site.homes)
 
 
+def _base(policy: Policy, site: Site) -> Layer:
+    return with_sources(_defaults(policy, site), site.mounts, read_only=policy.mode == "read-only")
+
+
 def _only(writable: Iterable[str], site: Site) -> dict[str, Rule]:
     """A cap that leaves writing to these paths and the scratch space. The workspace beats the temp folder."""
     rules = _each(site.shared_temps, WRITE, "temp") | _scratch(site) | {"/": Rule(READ, "cap")}
@@ -119,7 +125,7 @@ def _narrowing(policy: Policy, narrower: Policy, site: Site) -> dict[str, Layer]
     both = narrowed_policy(policy, narrower)
     if both.mode != policy.mode == "danger-full-access":
         # The defaults that this mode had lifted come back, as a cap.
-        caps["mode"] = _defaults(both, site)
+        caps["mode"] = _base(both, site)
     if narrower.mode == "read-only":
         top = _only([], site)
     if both.baseline != policy.baseline:
@@ -131,7 +137,7 @@ def _narrowing(policy: Policy, narrower: Policy, site: Site) -> dict[str, Layer]
     if both.preset != policy.preset:
         top |= _each(site.strict_git, READ, "cap")
     if reopened or len(top) > 1:
-        caps["paths"] = Layer(top | reopened)
+        caps["paths"] = reaching_sources(Layer(top | reopened), site.mounts)
     return caps
 
 
@@ -159,4 +165,5 @@ def file_rules(policy: Policy, narrowings: Iterable[Policy], ceiling: Ceiling, s
         so_far = narrowed_policy(so_far, narrower)
     if not so_far.gpu:
         caps["gpu"] = Layer({"/": Rule(WRITE, "cap")} | _each(site.gpus, DENY, "cap"))
-    return FileRules(_defaults(policy, site), caps)
+    mounts = {point: str(mount.source) for point, mount in site.mounts.items()}
+    return FileRules(_base(policy, site), caps, mounts=mounts)

@@ -4,9 +4,10 @@ Invariants:
 - Every path is absolute and free of symlinks; whoever builds the rules resolves them.
 - In one layer the deepest rule wins, and a mark beneath that rule can only lower what it gives.
 - A grant lifts the defaults at or above its own path. It never passes an explicit rule or a cap.
+- A path in a mount has the verdict of the host's path that it shows. Rules and grants name the latter.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -19,6 +20,7 @@ HIDDEN = "hidden"
 PROTECTED = "protected"
 SHARED_TEMP = "shared-temp"
 ANCHOR = "anchor"
+MOUNT = "mount"
 _ROOTS = ("workspace", "temp", "cache", "device")
 
 
@@ -40,6 +42,13 @@ def join(folder: str, name: str) -> str:
 
 def within(path: str, folder: str) -> bool:
     return path == folder or folder == "/" or path.startswith(folder + "/")
+
+
+def on_host(path: str, mounts: Mapping[str, str]) -> str:
+    for point, source in mounts.items():
+        if within(path, point):
+            return source + path[len(point) :]
+    return path
 
 
 class Rule(NamedTuple):
@@ -83,8 +92,8 @@ class Layer:
             if (rule := self.rules.get(step)) is not None:
                 if rule.access >= want:
                     return marked or Verdict("allow", rule.source, step)
-                if rule.source == EXPLICIT:
-                    return Verdict("refuse", EXPLICIT, step)
+                if rule.source in (EXPLICIT, MOUNT):
+                    return Verdict("refuse", rule.source, step)
                 return marked or Verdict("ask", rule.source, step)
             mark = self.marks.get(step, Rule(READ, PROTECTED) if self.is_dot_entry(step) else None)
             if marked is None and mark is not None and mark.access < want:
@@ -99,6 +108,16 @@ class FileRules:
     base: Layer
     caps: dict[str, Layer] = field(default_factory=dict)
     grants: dict[str, int] = field(default_factory=dict)
+    # Each mount point, with the host's folder that it shows.
+    mounts: dict[str, str] = field(default_factory=dict)
+
+    def on_host(self, path: str) -> str:
+        return on_host(path, self.mounts) if self.mounts else path
+
+    def through_mounts(self, path: str) -> list[str]:
+        """The other names that mounts give to this path of the host."""
+        mounts = self.mounts.items()
+        return [point + path[len(source) :] for point, source in mounts if within(path, source)]
 
     def granting(self, grants: Iterable[tuple[str, int]]) -> "FileRules":
         merged = dict(self.grants)
@@ -110,7 +129,8 @@ class FileRules:
     def points(self) -> frozenset[str]:
         """Every path at which the answer can change, but for the dot entries."""
         layers = (self.base, *self.caps.values())
-        return frozenset(self.grants).union(*(layer.rules.keys() | layer.marks.keys() for layer in layers))
+        own = frozenset(self.grants).union(*(layer.rules.keys() | layer.marks.keys() for layer in layers))
+        return own.union(*map(self.through_mounts, own)) if self.mounts else own
 
     @cached_property
     def _verdicts(self) -> dict[tuple[str, int], Verdict]:
@@ -119,6 +139,8 @@ class FileRules:
     def check(self, path: str, want: int) -> Verdict:
         # All paths beneath one point share its verdict. The broker calls this for each trapped call.
         points = self.points
+        if self.mounts:
+            path = on_host(path, self.mounts)
         while path not in points:
             cut = path.rfind("/")
             if path[cut + 1] == "." and self.base.is_dot_entry(path):
@@ -148,6 +170,8 @@ class FileRules:
 
     def is_foundation(self, path: str) -> bool:
         """Whether this is the very top of a place that the sandbox was given, such as its workspace."""
+        if self.on_host(path) in self.mounts.values():
+            return True
         verdict = self.check(path, WRITE)
         return verdict.source in _ROOTS and verdict.at == path and not self.check(parent(path), WRITE).allowed
 
@@ -164,6 +188,8 @@ class FileRules:
         blocked = [point for point in sorted(self.points) if not self.check(point, want).allowed]
         if want == WRITE:
             blocked += (join(home, ".profile") for home in self.base.dotted)
+            # Neither end of a mount can be moved.
+            blocked += (*self.mounts, *self.mounts.values())
         return {folder: point for point in blocked if point != "/" for folder in lineage(parent(point))}
 
     @cached_property

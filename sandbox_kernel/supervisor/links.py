@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ..backends.stamps import Stamp, is_settled, stamp
-from ..policy.paths import join, parent
+from ..policy.paths import join, on_host, parent
 
 _MAX_LINKS = 40
 _PATH_MAX = 4096
@@ -19,15 +19,20 @@ def _read_link(path: str) -> str | None:
 
 
 class Resolver:
-    """It remembers what it has seen, so ask `is_current` whenever the disk may have changed."""
+    """It remembers what it has seen, so ask `is_current` whenever the disk may have changed.
 
-    def __init__(self) -> None:
+    With `mounts`, it follows a path as a command would, and gives the host's names.
+    """
+
+    def __init__(self, mounts: Mapping[str, str] | None = None) -> None:
+        self._mounts = mounts or {}
         # By folder: what each name that was looked up there links to.
         self._seen: dict[str, dict[str, str | None]] = {}
         self._stamps: dict[str, Stamp] = {}
         self._traced: dict[str, tuple[str, tuple[str, ...]]] = {}
 
     def _link_at(self, path: str) -> str | None:
+        path = on_host(path, self._mounts)
         seen = self._seen.setdefault(parent(path), {})
         if path not in seen:
             seen[path] = _read_link(path)
@@ -45,6 +50,12 @@ class Resolver:
 
     def trace(self, path: str) -> tuple[str, tuple[str, ...]]:
         """The real path, which need not exist, and the links that lead to it."""
+        real, links = self._trace(path)
+        if not self._mounts:
+            return real, links
+        return on_host(real, self._mounts), tuple(on_host(link, self._mounts) for link in links)
+
+    def _trace(self, path: str) -> tuple[str, tuple[str, ...]]:
         if (known := self._traced.get(path)) is not None:
             return known
         above, _, last = path.rpartition("/")

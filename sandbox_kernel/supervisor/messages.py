@@ -12,6 +12,7 @@ from msgspec import Struct
 from ..policy.changes import Report
 from ..policy.grants import Grant, Need
 from ..policy.model import Ceiling, Limits, Policy
+from ..policy.mounts import Mount
 from ..policy.results import Usage, Violation
 from .place import HERE, Origin
 
@@ -55,6 +56,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     backend_options: dict[str, str] = {}
     owner: Owner
     storage: Storage
+    mounts: dict[str, Mount] = {}
     # A child has its parent's policy and grants, under the narrowings of each generation.
     parent: str | None = None
     narrowings: tuple[Policy, ...] = ()
@@ -162,6 +164,7 @@ class SandboxInfo(Struct, frozen=True, kw_only=True):
     accounting: str
     temp_dir: str
     cache_dir: str
+    mounts: dict[str, Mount] = {}
     where: str = HERE
 
 

@@ -17,6 +17,7 @@ from ..policy.profiles import PROFILES
 from . import git
 from .links import Resolver, absolute
 from .messages import Setup
+from .mounting import check_mounts
 from .site import Folders, Surveyor
 
 _UNCHANGED = Policy()
@@ -49,18 +50,21 @@ class Rulebook:
             hidden=resolver.real(hidden),
         )
         self._last: tuple[Site, FileRules] | None = None
-        check_paths_possible(self.policy, self.access({}, _UNCHANGED).files, self.ceiling)
+        files = self.access({}, _UNCHANGED).files
+        check_paths_possible(self.policy, files, self.ceiling)
+        check_mounts(surveyor.mounts, files, setup.workspace, self.ceiling)
 
     def _resolved(self, policy: Policy, *, narrowing: bool = False) -> tuple[Policy, tuple[str, ...]]:
         """The policy with real paths, and the links on the way to those that it restricts."""
         if not policy.paths:
             return policy, ()
-        resolver, paths, links = Resolver(), dict[str, str](), list[str]()
+        resolver, paths, links = Resolver(self.surveyor.sources), dict[str, str](), list[str]()
         for spelled, access in policy.paths.items():
             real, on_the_way = resolver.trace(
                 absolute(spelled, home=self.surveyor.home, base=self.setup.workspace)
             )
-            inside = [within(path, self.setup.workspace) for path in (real, *on_the_way[-1:])]
+            places = (self.setup.workspace, *self.surveyor.sources.values())
+            inside = [any(within(path, place) for place in places) for path in (real, *on_the_way[-1:])]
             if narrowing and access == "write" and inside == [True, True]:
                 raise PolicyError(
                     f"{spelled} is a link to {real}, which a command may have made. Name the real path.",
@@ -121,7 +125,8 @@ class Rulebook:
         setup, gaps = self.setup, []
         if setup.temporary or not access.files.check(setup.workspace, WRITE).allowed:
             return []
-        if git.has_nested_repository(setup.workspace):
+        mounted = (point for point in access.mounts.values() if access.files.check(point, WRITE).allowed)
+        if any(map(git.has_nested_repository, (setup.workspace, *mounted))):
             gaps.append(
                 "nested-repositories: the hooks and config of repositories in the workspace can be written"
             )

@@ -10,10 +10,10 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from ..backends.base import Access, Enclosure, Placement
-from ..backends.selection import Trial, open_enclosure
+from ..backends.selection import NO_MOUNTS, Trial, open_enclosure
 from ..backends.system import new_outside
 from ..policy import advice
-from ..policy.errors import PolicyError, SandboxUnavailableError
+from ..policy.errors import PolicyError, SandboxError, SandboxUnavailableError
 from ..policy.grants import Grant
 from ..policy.model import Limits, Policy
 from ..policy.narrowing import above_ceiling, narrow_limits
@@ -29,6 +29,7 @@ from .gateway import Gateway
 from .grants import Grants
 from .jupyter_ports import JupyterPorts
 from .metering import Accounting
+from .mounting import check_new_mount
 from .output import SpillFolder
 from .place import HERE
 from .removal import remove_tree
@@ -37,6 +38,7 @@ from .scratch import Scratch, sweep
 from .site import Folders
 
 if TYPE_CHECKING:
+    from .mount_points import MountPoints
     from .snapshots.keeper import Keeper
 
 KEPT_RECORDS = 200
@@ -82,6 +84,7 @@ class Box:
         self._opening: asyncio.Task[Enclosure] | None = None
         self._changing = asyncio.Lock()
         self._snapshots: Keeper | None = None
+        self._mount_points: MountPoints | None = None
         self.closed_by_owner = False
         threading.Thread(target=self._tidy, daemon=True).start()
 
@@ -187,17 +190,38 @@ class Box:
         if self._opening and not self._opening.cancelling():
             self._opening.cancel()
 
+    def _make_way_for_mounts(self, enclosure: Enclosure, access: Access) -> None:
+        if not access.mounts:
+            return
+        if not enclosure.can_mount:
+            raise SandboxUnavailableError(f"{enclosure.name}: {NO_MOUNTS}", tried={enclosure.name: NO_MOUNTS})
+        if self._mount_points is None:
+            from .mount_points import MountPoints
+
+            self._mount_points = MountPoints()
+        self._mount_points.hold(access.mounts)
+
+    def _clear_mount_points(self) -> None:
+        if self._mount_points:
+            running = (run.mediator.access.mounts for run in self.runs.values() if not run.ending)
+            self._mount_points.keep_only(set(self.rulebook.surveyor.mounts).union(*running))
+
     async def configure(self, setup: m.Setup) -> None:
         async with self._changing:
             old, enclosure = self.rulebook, self._enclosure
             rulebook = old if setup == old.setup else Rulebook(setup, self._folders, self._git_folders)
             access = rulebook.access({}, Policy())
+            for point, mount in rulebook.surveyor.mounts.items():
+                if not (setup.parent or (self._mount_points and point in old.surveyor.mounts)):
+                    check_new_mount(point, mount)
             choice = attrgetter("backend", "backend_options", "require_full")
             if enclosure is None or choice(setup) != choice(old.setup):
                 enclosure = await self._open_enclosure(setup, access)
             try:
                 self._require_no_gaps(enclosure, rulebook, access)
-            except SandboxUnavailableError:
+                self._make_way_for_mounts(enclosure, access)
+            except SandboxError:
+                self._clear_mount_points()
                 if enclosure is not self._enclosure:
                     await enclosure.close()
                 raise
@@ -205,12 +229,15 @@ class Box:
                 self._retired.append(self._enclosure)
             self._enclosure, self.rulebook, self.grants.setup = enclosure, rulebook, setup
             facts = {"policy": repr(rulebook.effective), "limits": repr(setup.limits)}
+            facts |= {"mounts": repr(rulebook.surveyor.mounts)} if setup.mounts else {}
+            self._clear_mount_points()
             self.audit("policy", backend=enclosure.name, **facts)
 
     async def enclosure_for(self, access: Access) -> Enclosure:
         if self._enclosure is None:
             raise SandboxUnavailableError("The sandbox was stopped before this command could start.")
         self._require_no_gaps(self._enclosure, self.rulebook, access)
+        self._make_way_for_mounts(self._enclosure, access)
         return self._enclosure
 
     def _plain_access(self) -> Access:
@@ -240,6 +267,7 @@ class Box:
             temp_dir=self._setup.owner.temp if self._setup.notebook else self._folders.temp,
             cache_dir=self._folders.cache,
             where=self._setup.origin.place.where if self._setup.origin else HERE,
+            mounts=dict(zip(self.rulebook.setup.mounts, self.rulebook.surveyor.mounts.values(), strict=True)),
         )
 
     def allow(self, request: m.AddGrant) -> list[Grant]:
@@ -273,6 +301,7 @@ class Box:
         return self.runs[process_id]
 
     def retire(self, run: Run) -> None:
+        self._clear_mount_points()
         self._finished[run.id] = sum(stream.memory for stream in run.output.streams)
         while len(self._finished) > 1 and (
             len(self._finished) > KEPT_RECORDS or sum(self._finished.values()) > KEPT_OUTPUT
@@ -299,6 +328,8 @@ class Box:
                 call.cancel()
             await asyncio.wait(calls, timeout=10)
         await self.stop()
+        if self._mount_points:
+            self._mount_points.keep_only(())
         if self._snapshots:
             # After a crash, or a kernel's restart, they are what the user comes back for.
             done = (self.closed_by_owner and not self._setup.notebook) or (

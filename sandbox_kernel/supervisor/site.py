@@ -17,6 +17,7 @@ from ..policy.profiles import PROFILES, Profile
 from . import git
 from .links import Resolver, absolute
 from .messages import Setup
+from .mounting import resolve_mounts
 from .scratch import is_private, usual_roots
 from .stores import other_stores
 
@@ -76,6 +77,8 @@ class Surveyor:
     def __init__(self, setup: Setup, folders: Folders, git_folders: tuple[str, ...]) -> None:
         self._setup, self._folders, self._git_folders = setup, folders, git_folders
         self.home = os.path.realpath(setup.owner.home)
+        self.mounts, self._mount_links = resolve_mounts(setup, self.home)
+        self.sources = {point: str(mount.source) for point, mount in self.mounts.items()}
         self._homes = [self.home]
         with suppress(KeyError):
             if os.path.isdir(account := os.path.realpath(pwd.getpwuid(os.geteuid()).pw_dir)):
@@ -101,7 +104,8 @@ class Surveyor:
         return any(within(path, folder) for folder in Resolver().real(self._environments))
 
     def real(self, path: str, base: str | None = None) -> str:
-        return Resolver().trace(absolute(path, home=self.home, base=base or self._setup.workspace))[0]
+        spelled = absolute(path, home=self.home, base=base or self._setup.workspace)
+        return Resolver(self.sources).trace(spelled)[0]
 
     def profile_caches(self, profile: Profile, environ: Mapping[str, str]) -> list[str]:
         """Commands cannot put a link at these places, but may have where they always write."""
@@ -166,6 +170,9 @@ class Surveyor:
         """`environ` holds the variables of the unconfined owner; `pinned` are more links to keep in place."""
         setup = self._setup
         in_git, whole_git = ([], []) if setup.temporary else git.protected_paths(setup.workspace, self.home)
+        for source in (str(mount.source) for mount in self.mounts.values() if mount.access == "write"):
+            parts, whole = git.protected_paths(source, self.home)
+            in_git, whole_git = [*in_git, *parts], [*whole_git, *whole]
         found = (
             {name: environ[name] for name in _VARIABLES if name in environ},
             [*self._dot_links(), *in_git],
@@ -208,6 +215,7 @@ class Surveyor:
 
         caches = [path for profile in PROFILES.values() for path in self._spelled_caches(profile, environ)]
         protected = [*resolver.real(guarded), *resolver.links([*guarded, *hidden, *caches]), *pinned]
+        protected += self._mount_links
         return Site(
             workspace=setup.workspace,
             homes=tuple(self._homes),
@@ -226,4 +234,5 @@ class Surveyor:
             gpus=self._find_gpus(),
             previews=(self._folders.previews,),
             sealed=self._sealed(resolver, roots, stores),
+            mounts=self.mounts,
         )

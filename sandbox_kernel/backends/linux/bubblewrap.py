@@ -61,6 +61,9 @@ def mounts(files: FileRules, helpers: list[str]) -> list[str]:
     for path in sorted(paths):
         if os.path.islink(path) or not os.path.exists(path) or within(path, "/proc"):
             continue
+        if files.on_host(path) != path:
+            # A mount brings its source's own mounts along.
+            continue
         access = max(_access(files, path), READ if path in helpers else DENY)
         above = next((mounted[step] for step in lineage(path) if step in mounted), None)
         # A mount point cannot be renamed, so what is protected beneath it stays where it is.

@@ -12,6 +12,7 @@ from ...policy.paths import WRITE
 from ..base import Access, Backend, BackendError, Launch, Placement, Tree, Watcher
 from ..wire import pack_rules
 from . import bubblewrap, landlock, spares
+from .binds import PRIVILEGE, are_in_place, binder_argv, plan_binds
 from .cell import Cell
 from .features import probe
 from .filters import build_filter
@@ -47,7 +48,7 @@ class LinuxEnclosure:
         self.name = name
         self._thorough, self._spare_folder = placement.thorough, placement.spare_folder
         self.made_in_temp: dict[str, int] = {}
-        self._cells: dict[tuple[str, ...], Cell] = {}
+        self._cells: dict[tuple[object, ...], Cell] = {}
         self._prepared: list[_Prepared] = []
         self._watched: dict[int, _Watched] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -65,6 +66,10 @@ class LinuxEnclosure:
     def has_proxy(self) -> bool:
         return self._host.features.broker
 
+    @property
+    def can_mount(self) -> bool:
+        return self.name == "bubblewrap"
+
     def gaps(self, access: Access) -> list[str]:
         return find_gaps(access, self._host)
 
@@ -74,21 +79,28 @@ class LinuxEnclosure:
 
     def _wrapper(self, access: Access, view: list[str]) -> list[str]:
         """The command line that gives a fork server its namespaces. `view` is in bwrap's words."""
-        return bubblewrap.command_line(bubblewrap.find_bwrap(access.files), view)
+        privilege = PRIVILEGE if access.mounts else ()
+        return bubblewrap.command_line(bubblewrap.find_bwrap(access.files), [*view, *privilege])
 
     async def _cell_for(self, access: Access) -> Cell:
-        """One cell serves all commands, unless the policy is in its mounts."""
+        """One cell serves all commands, unless the policy is in its mounts, or they have other mounts."""
         host, view = self._host, []
         if host.mounts_guard_files:
             package = __file__.rsplit("/", 3)[0]
             helpers = [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix, package)]
             view = bubblewrap.mounts(access.files, helpers)
+        binds = plan_binds(access.files, cover=not view)
+        wanted = (*view, *binds)
         async with self._starting:
-            if (cell := self._cells.get(tuple(view))) and cell.alive:
-                return cell
+            if (cell := self._cells.get(wanted)) and cell.alive:
+                if are_in_place(binds, access.files, cell.proc):
+                    return cell
+                # It may still hold commands.
+                self._cells[(cell,)] = self._cells.pop(wanted)
             for key in [key for key, old in self._cells.items() if old.idle]:
                 await self._cells.pop(key).close()
             wrapper = self._wrapper(access, view or bubblewrap.masks(access.files)) if host.namespaces else []
+            wrapper += binder_argv(binds) if binds else []
             cell = Cell(self._on_question if host.features.broker else None)
             try:
                 await cell.start(wrapper, "scoped" if host.abi >= landlock.ABI_SCOPES else "unscoped")
@@ -97,7 +109,7 @@ class LinuxEnclosure:
             if host.features.broker:
                 cell.tell_broker("host", cell.server_pid, host.namespaces, host.abi)
                 cell.tell_broker("made", dict(self.made_in_temp))
-            self._cells[tuple(view)] = cell
+            self._cells[wanted] = cell
             return cell
 
     def _prepare(self, access: Access, cell: Cell) -> _Prepared:

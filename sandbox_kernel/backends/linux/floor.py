@@ -46,6 +46,8 @@ class Floor:
             os.close(self.ruleset)
 
     def _grant(self, region: Region, path: str) -> None:
+        # Landlock passes over the folder that a mount stands on.
+        path = self.plan.mounts.get(path, path)
         if path in region.split and not os.path.isfile(path):
             self._listed[path] = stamp(path)
             for name in self._entries(region, path):

@@ -1,6 +1,6 @@
 """Turns a command's access into plain data for the floor, and names what that data cannot express."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...policy.paths import READ, SHARED_TEMP, WRITE, FileRules, parent, within
 from ..base import Access
@@ -30,6 +30,7 @@ class FloorPlan:
     # Split folders in which a command can make things that no rule of the floor covers.
     growing: tuple[str, ...]
     trap_reads: bool
+    mounts: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,9 @@ def plan_floor(access: Access, host: Host) -> FloorPlan:
     network = landlock.network_rights(host.abi)
     if access.network.mode == "allow-all":
         network &= landlock.TCP if broker else 0
-    return FloorPlan(landlock.file_rights(host.abi), network, tuple(regions), growing, trap_reads)
+    return FloorPlan(
+        landlock.file_rights(host.abi), network, tuple(regions), growing, trap_reads, files.mounts
+    )
 
 
 def plan_filter(access: Access, host: Host, *, trap_reads: bool, server_pid: int) -> FilterPlan:

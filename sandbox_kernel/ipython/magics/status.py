@@ -80,6 +80,7 @@ def status(notebook: Notebook, words: Sequence[str]) -> None:
         waiting = len(approvals.pending)
         rows = [
             workspace,
+            ("Mounts", [f"{at}: {m.access} {short_path(str(m.source))}" for at, m in info.mounts.items()]),
             *_policy_rows(info.policy),
             ("Limits", [_limits(info.limits) or "none"]),
             ("Accounting", [info.accounting]),

@@ -78,7 +78,8 @@ class Fence:
         self.base = workspace
 
     def shown(self, path: str) -> str:
-        return os.path.relpath(path, self.base) if within(path, self.base) else path
+        names = (name for name in (path, *self.rules.through_mounts(path)) if within(name, self.base))
+        return next((os.path.relpath(name, self.base) for name in names), path)
 
     def resolve(self, spelled: str, operation: str, *, follow: bool = True) -> str:
         """The real path, which need not exist. Without `follow`, a link at its end is left in place."""
@@ -92,7 +93,7 @@ class Fence:
             if is_kernels(step := join(done, name)):
                 raise Denied(operation, step, "devices, /proc and /sys are open to commands only")
             try:
-                link = os.readlink(step) if todo or follow else None
+                link = os.readlink(self.rules.on_host(step)) if todo or follow else None
             except OSError:
                 link = None
             if link is None:
@@ -102,7 +103,7 @@ class Fence:
             else:
                 todo += link.split("/")[::-1]
                 done = "/" if link.startswith("/") else done
-        return done
+        return self.rules.on_host(done)
 
     def may_read(self, path: str) -> bool:
         return self.rules.check(path, READ).allowed and not is_kernels(path)
@@ -142,7 +143,7 @@ class Fence:
     def folder(self, path: str, *, make: bool = False) -> Iterator[int]:
         here, reached = os.open("/", PIN), "/"
         try:
-            for name in filter(None, path.split("/")):
+            for name in filter(None, self.rules.on_host(path).split("/")):
                 reached = join(reached, name)
                 try:
                     below = os.open(name, PIN | os.O_DIRECTORY, dir_fd=here)

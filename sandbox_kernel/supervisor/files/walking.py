@@ -4,7 +4,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from fnmatch import fnmatchcase
 from itertools import islice
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from .fence import Fence, name_of, opened
 
 _DEEPEST = 100
 _WIDEST = 200_000
+_LISTING = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Visit(NamedTuple):
@@ -70,7 +71,11 @@ class Walk:
                 yield Visit(folder, path, (name_of(path),), status)
 
     def _beneath(self, above: int, top: str, leading: tuple[str, ...]) -> Iterator[Visit]:
-        with opened(name_of(top), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, above) as folder:
+        is_mount = top in self._fence.rules.mounts
+        with (
+            self._fence.folder(top) if is_mount else nullcontext(above) as start,
+            opened("." if is_mount else name_of(top), _LISTING, start) as folder,
+        ):
             with os.scandir(folder) as entries:
                 listed = sorted(entry.name for entry in islice(entries, _WIDEST))
             self.cut |= len(listed) == _WIDEST

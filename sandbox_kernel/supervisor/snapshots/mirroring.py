@@ -77,7 +77,8 @@ def mirrored(access: Access, mirror: Mirror) -> Access:
     caps = {PREVIEW: Layer(outside), PREVIEW_COPY: Layer(inside, dotted=dotted)}
     caps |= {name: replace(cap, rules=cap.rules | opened) for name, cap in files.caps.items()}
     base = Layer(files.base.rules | own, files.base.marks, (*files.base.dotted, *dotted))
-    return replace(access, files=replace(files, base=base, caps=caps))
+    mounts = files.mounts | {mirror.moved(point): source for point, source in files.mounts.items()}
+    return replace(access, files=replace(files, base=base, caps=caps, mounts=mounts))
 
 
 def _decision(decision: Decision) -> Decision:

@@ -37,6 +37,7 @@ class Bounds:
         storage, surveyor = rulebook.setup.storage, rulebook.surveyor
         own = map(surveyor.real, (storage.state_dir, storage.cache_dir, "~/.cache", *rulebook.folders.roots))
         self._left_out = [path for path in own if within(path, workspace) and path != workspace]
+        self._left_out += files.mounts
 
     def absolute(self, path: str) -> str:
         return join(self.workspace, path) if path else self.workspace
@@ -65,7 +66,9 @@ class Bounds:
 
     def _named(self, spelled: str) -> str:
         real = self._rulebook.surveyor.real(spelled)
-        if not within(real, self.workspace):
+        if not within(real, self.workspace) and self._files.through_mounts(real):
+            problem = "is in a mount, and those are never copied"
+        elif not within(real, self.workspace):
             problem = f"is outside the workspace, {shown_name(self.workspace)}"
         elif not self.shows(self._relative(real)):
             problem = "is hidden, denied or a cache, and those are never copied"

@@ -11,7 +11,7 @@ from ....policy.paths import READ, WRITE, parent, within
 from ..syscalls import AT_FDCWD, failure, open_exactly
 from .call import CONTINUE, Call, Question, signed
 from .guard import may_write, move_into_place, note_change, require_write, spare_for
-from .resolve import Foreign, Target, absolute, is_plain, locate
+from .resolve import Foreign, Target, absolute, among_mounts, is_plain, locate
 
 _IS_ROOT = os.geteuid() == 0
 _TMPFILE = os.O_TMPFILE & ~os.O_DIRECTORY
@@ -143,6 +143,8 @@ def _open_existing(call: Call, target: Target, flags: int) -> int:
         return CONTINUE
     if kind == stat.S_IFIFO:
         return _open_fifo(call, target, flags)
+    if files.mounts and kind == stat.S_IFDIR:
+        target = among_mounts(call, target)
     return _open_without_waiting(call, target, flags)
 
 

@@ -1,4 +1,4 @@
-"""Finds what a caller's path names: its real path, and a descriptor on exactly that."""
+"""Finds what a caller's path names: its real path on the host, and a descriptor on exactly that."""
 
 import errno
 import os
@@ -21,10 +21,12 @@ class Foreign(Exception):
 class Target:
     """`descriptor` (O_PATH) and `status` are None if nothing is there. A pipe or the like has no `path`."""
 
-    __slots__ = ("descriptor", "ending", "path", "status")
+    __slots__ = ("descriptor", "ending", "path", "seen", "status")
 
     def __init__(self, path: str, descriptor: int | None, ending: str = "") -> None:
         self.path, self.descriptor = path, descriptor
+        # The caller's own name for it, which differs in a mount.
+        self.seen = path
         self.status = None if descriptor is None else os.fstat(descriptor)
         # How the caller's spelling ended, where that matters: "/", "." or "..".
         self.ending = ending
@@ -57,7 +59,8 @@ def _through(call: Call, link: str) -> Target:
     path = os.readlink(target.handle)
     if target.status and not target.status.st_nlink:
         path = "" if path.startswith("/memfd:") else path.removesuffix(_DELETED)
-    target.path = path if path.startswith("/") else ""
+    target.seen = path if path.startswith("/") else ""
+    target.path = call.command.files.on_host(target.seen)
     return target
 
 
@@ -101,12 +104,12 @@ def _own_proc_folder(call: Call, name: str) -> str:
 
 def _walk(call: Call, path: str, follow: bool) -> str:
     """Resolves links as the caller would see them, but for a final one to a descriptor of its own."""
-    done, links = "", 0
+    done, links, on_host = "", 0, call.command.files.on_host
     todo = [name for name in reversed(path.split("/")) if name]
     while todo:
         name = todo.pop()
         if name in (".", ".."):
-            if not stat.S_ISDIR(os.stat(done or "/").st_mode):
+            if not stat.S_ISDIR(os.stat(on_host(done or "/")).st_mode):
                 raise failure(errno.ENOTDIR)
             done = done.rpartition("/")[0] if name == ".." else done
             continue
@@ -114,7 +117,7 @@ def _walk(call: Call, path: str, follow: bool) -> str:
         if not todo and (not follow or _DESCRIPTOR.fullmatch(step)):
             return step
         try:
-            link = os.readlink(step)
+            link = os.readlink(on_host(step))
         except OSError as error:
             if error.errno != errno.EINVAL and (todo or error.errno != errno.ENOENT):
                 raise
@@ -127,11 +130,24 @@ def _walk(call: Call, path: str, follow: bool) -> str:
     return done or "/"
 
 
-def _pin(call: Call, path: str, ending: str) -> Target:
+def _pin(call: Call, seen: str, ending: str) -> Target:
+    path = call.command.files.on_host(seen)
     try:
-        return Target(path, call.own(open_exactly(path, os.O_PATH | os.O_NOFOLLOW)), ending)
+        target = Target(path, call.own(open_exactly(path, os.O_PATH | os.O_NOFOLLOW)), ending)
     except FileNotFoundError:
         return Target(path, None, ending)
+    target.seen = seen
+    return target
+
+
+def among_mounts(call: Call, folder: Target) -> Target:
+    """The same folder in the caller's namespace, so that what it looks up from there crosses its mounts."""
+    inside = Target(folder.path, call.own(os.open(f"/proc/{call.tid}/root{folder.seen}", os.O_PATH)))
+    return (
+        inside
+        if inside.status and folder.status and os.path.samestat(inside.status, folder.status)
+        else folder
+    )
 
 
 def locate(call: Call, folder: int, spelled: str, *, follow: bool) -> Target:
