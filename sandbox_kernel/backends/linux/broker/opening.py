@@ -90,7 +90,7 @@ def _create(call: Call, target: Target, flags: int, mode: int) -> int:
 
 def _create_plainly(call: Call, folder: int, spelled: str, flags: int, mode: int) -> int | None:
     """The common case in one step: a new file, at a real path that is simply allowed. Otherwise None."""
-    path = absolute(call, folder, spelled)
+    path = call.command.files.on_host(absolute(call, folder, spelled))
     if flags & (_TMPFILE | os.O_DIRECTORY) or not is_plain(path):
         return None
     command = call.command
