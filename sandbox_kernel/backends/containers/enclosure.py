@@ -33,6 +33,8 @@ def _is_networked(access: Access) -> bool:
 class ContainerEnclosure:
     has_proxy = False
 
+    can_mount = False
+
     def __init__(self, name: str, engine: Engine, placement: Placement) -> None:
         self.name, self._engine, self._placement = name, engine, placement
         self.made_in_temp: dict[str, int] = {}
