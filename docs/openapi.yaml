@@ -200,6 +200,7 @@ components:
       properties:
         id: { type: string, description: Jupyter's id of the kernel }
         sandboxed: { type: boolean, description: Whether the IPython extension is loaded }
+        locked: { type: boolean, description: Whether Python cells are confined too }
         mode: { type: [string, "null"] }
         network: { type: [string, "null"] }
         problem:

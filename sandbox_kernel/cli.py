@@ -14,6 +14,7 @@ from ._imports import trusted_imports, workspaces
 from .api import doctor, explain
 from .api.sandbox import Sandbox
 from .api.setup import build_setup, prepare_workspace
+from .locked_cli import add_commands
 from .policy.errors import SandboxError
 from .policy.model import Limits, Policy
 from .policy.units import format_size
@@ -121,17 +122,20 @@ def _parser() -> argparse.ArgumentParser:
     made[_explain].add_argument("command", nargs=argparse.REMAINDER, help="shell text, best given in quotes")
     made[_mcp].add_argument("--workspace", required=True, metavar="DIR", help="the folder to work in")
     for run in (_enable, _disable):
-        scopes = made[run].add_mutually_exclusive_group()
-        for scope, whom in (
-            ("user", "this user (the default)"),
-            ("sys-prefix", "this Python environment"),
-            ("system", "the whole machine"),
-        ):
-            scopes.add_argument(
-                f"--{scope}", dest="scope", action="store_const", const=scope, help=f"for {whom}"
-            )
-        made[run].set_defaults(scope="user")
+        _add_scopes(made[run])
+    add_commands(commands, _add_scopes)
     return parser
+
+
+def _add_scopes(parser: argparse.ArgumentParser) -> None:
+    scopes = parser.add_mutually_exclusive_group()
+    for scope, whom in (
+        ("user", "this user (the default)"),
+        ("sys-prefix", "this Python environment"),
+        ("system", "the whole machine"),
+    ):
+        scopes.add_argument(f"--{scope}", dest="scope", action="store_const", const=scope, help=f"for {whom}")
+    parser.set_defaults(scope="user")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

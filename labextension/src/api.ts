@@ -7,6 +7,7 @@ import type { Row } from "../../sandbox_kernel/widgets/static/live.js";
 export interface KernelState {
   id: string;
   sandboxed: boolean;
+  locked: boolean;
   mode: string | null;
   network: string | null;
   problem: { code: string; message: string } | null;

@@ -107,7 +107,8 @@ export function notifyOfApprovals(context: Context, review: () => void): void {
         const actions = [{ label: "Review", callback: review }];
         // A request that has just come in the notebook at hand has a card there, which this could cover.
         const atHand = wasConnected && !document.hidden && kernel === context.notebooks.currentKernel?.id;
-        const id = Notification.warning(message, { autoClose: atHand && BRIEF_NOTICE_MS, actions });
+        const hasCard = atHand && !context.feed.kernels.some((one) => one.id === kernel && one.locked);
+        const id = Notification.warning(message, { autoClose: hasCard && BRIEF_NOTICE_MS, actions });
         raised.set(kernel, { id, message, requests });
       } else if (earlier.message !== message) {
         earlier.message = message;

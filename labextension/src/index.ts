@@ -15,6 +15,8 @@ import { SandboxPanel } from "./panel";
 import { Protection, statusButton } from "./status";
 
 const PLUGIN = "sandbox-kernel:plugin";
+// A locked kernel has a row among its own commands.
+const LOCKED_KERNEL = "0";
 
 function addCommands(app: JupyterFrontEnd, context: Context, protection: Protection, show: () => void): string[] {
   const { api, feed, notebooks } = context;
@@ -22,7 +24,7 @@ function addCommands(app: JupyterFrontEnd, context: Context, protection: Protect
 
   async function stopAll() {
     const processes = (await Promise.all(busy().map((sandbox) => api.processes(sandbox)))).flat();
-    for (const process of processes) if (process.running) await api.stop(process);
+    for (const process of processes) if (process.running && process.id !== LOCKED_KERNEL) await api.stop(process);
   }
 
   const commands = {

@@ -38,6 +38,10 @@ export class Protection {
     if (kernel?.sandboxed && kernel.problem) {
       return { tone: "warn", text: PROBLEMS[kernel.problem.code] ?? "failing", explanation: kernel.problem.message };
     }
+    if (kernel?.locked) {
+      const explanation = `Python cells and shell commands are confined: files ${kernel.mode}, network ${kernel.network}.`;
+      return { tone: "on", text: `locked, ${kernel.mode}`, explanation };
+    }
     if (kernel?.sandboxed) {
       return {
         tone: kernel.mode === "danger-full-access" ? "warn" : "on",

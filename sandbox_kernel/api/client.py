@@ -18,6 +18,7 @@ from ..policy.errors import SandboxUnavailableError
 from ..supervisor import framing
 from ..supervisor.messages import Event, Notices, Reply, Request
 from ..supervisor.place import HERE
+from . import ambient
 
 T = TypeVar("T")
 Response = tuple[Any, bytes]
@@ -42,6 +43,8 @@ class Client:
     where = HERE
 
     def __init__(self, link: local.Link | None = None) -> None:
+        if link is None:
+            ambient.require_unlocked("A supervisor of a forked process's own")
         self._link = link or local.start_supervisor()
         self._tickets = itertools.count(1)
         self._waiting: dict[int, Future[Response]] = {}

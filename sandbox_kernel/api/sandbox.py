@@ -120,6 +120,7 @@ class Sandbox:
     @classmethod
     def temporary(cls, **options: Any) -> Self:
         """A sandbox in a new, empty workspace that other sandboxes cannot see and that `close` removes."""
+        ambient.require_unlocked("Another sandbox")
         scratch = Scratch()
         try:
             sandbox = cls(scratch.folder("workspace"), **options)

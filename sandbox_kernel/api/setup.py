@@ -12,6 +12,7 @@ from ..policy.narrowing import settle_limits, settle_policy
 from ..policy.units import parse_duration
 from ..settings import config_files, load_settings
 from ..supervisor.messages import Setup, Storage
+from . import ambient
 from .arguments import check_switches, names
 
 
@@ -42,6 +43,7 @@ def build_setup(
     approval_timeout: float | str | None = None,
 ) -> Setup:
     """Reads the config files anew. `workspace` is a real path."""
+    ambient.require_unlocked("Another sandbox")
     check_switches(saved_grants=saved_grants, require_full=require_full)
     workspaces.add(workspace)
     with trusted_imports():

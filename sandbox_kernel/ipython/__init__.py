@@ -17,10 +17,16 @@ def load(shell: "InteractiveShell") -> None:
     if shell in _loaded:
         return
     with trusted_imports():
+        from ..api import ambient
         from .hooks import take_over
         from .notebook import Notebook, kernel_folder
 
-        notebook = Notebook(shell, os.path.realpath(kernel_folder()))
+        if ambient.locked:
+            from .locked.inside import LockedNotebook
+
+            notebook: Notebook = LockedNotebook(shell, ambient.locked)
+        else:
+            notebook = Notebook(shell, os.path.realpath(kernel_folder()))
         workspaces.add(notebook.workspace)
         undo = _loaded[shell] = ExitStack()
         undo.callback(notebook.close)
@@ -32,7 +38,9 @@ def load(shell: "InteractiveShell") -> None:
 
         undo.callback(register(notebook))
         undo.callback(close_views)
-        announce(notebook, undo)
+        # A locked kernel's launcher speaks for it.
+        if not ambient.locked:
+            announce(notebook, undo)
 
 
 def unload(shell: "InteractiveShell") -> None:

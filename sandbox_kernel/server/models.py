@@ -40,6 +40,7 @@ def kernel(found: Kernel, views: Views) -> Data:
     return {
         "id": found.id,
         "sandboxed": found.extension is not None,
+        "locked": bool(extension.get("locked")),
         "mode": extension.get("mode"),
         "network": extension.get("network"),
         "problem": problem,

@@ -57,7 +57,7 @@ def enabled_scopes() -> list[str]:
     return enabled
 
 
-def _ipython_dir() -> str:
+def ipython_dir() -> str:
     # IPython's own function creates the folder, and answers with a temporary one if it cannot.
     if folder := os.environ.get("IPYTHONDIR"):
         return os.path.expanduser(folder)
@@ -68,7 +68,7 @@ def _ipython_dir() -> str:
 
 def _config_file(scope: str) -> str:
     folders = {
-        "user": os.path.join(_ipython_dir(), "profile_default"),
+        "user": os.path.join(ipython_dir(), "profile_default"),
         "sys-prefix": os.path.join(sys.prefix, "etc", "ipython"),
         "system": _SYSTEM_FOLDER,
     }

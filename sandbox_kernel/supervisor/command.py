@@ -147,6 +147,9 @@ class Run:
             self._own_cache = f"{self._rulebook.folders.temp}/install-{os.urandom(6).hex()}"
         return self._own_cache or self._box.prepare_cache()
 
+    def _amended(self, launch: Launch) -> Launch:
+        return launch
+
     async def _launch(self) -> Tree:
         command, admission, access = self._command, self._admission, self.mediator.access
         enclosure = await self._box.enclosure_for(access)
@@ -187,6 +190,7 @@ class Run:
             proxy_port=proxy_port,
             limits=self._limits,
         )
+        launch = self._amended(launch)
         self._clock_start = time.monotonic() - self.mediator.time_waited
         tree = await (
             enclosure.launch(launch, self.mediator) if self._confined else self._box.outside.launch(launch)

@@ -383,6 +383,19 @@ class RecordTool(Request):
     error: str | None = None
 
 
+class StartGuest(Request):
+    """Runs a kernel whose stdin is a guest's connection. Replies with `guest.greeting.Addresses`."""
+
+    command: Command
+
+
+class BeginCell(Request):
+    """A guest's word that a cell begins. `request` is the id of the message that asked for it."""
+
+    cell: str | None
+    request: str
+
+
 class ProcessRequest(Request, kw_only=True):
     process: str = ""
 
@@ -442,6 +455,7 @@ class Cancel(ProcessRequest):
 
 Requests = (
     Open | Close | Stop | GetInfo | GetEnvironment | ListProcesses | ListGrants | AddGrant | Revoke
+    | StartGuest | BeginCell
     | Explain | ReadAudit | ListApprovals | Answer | Start | Inspect | Snapshot | Spill | Tail | Read
     | Write | Resize | Signal | Cancel | TakeSnapshot | UseSnapshot | ListSnapshots | FileCall
     | EndFileCall | RecordTool | SetGrants | GiveUp
@@ -511,4 +525,11 @@ class Recorded(Event):
     facts: dict[str, Any]
 
 
-Notices = Reply | Started | Returned | Ended | Violated | Asked | Answered | InputWanted | Recorded | Progress
+class CellBegan(Event):
+    request: str
+
+
+Notices = (
+    Reply | Started | Returned | Ended | Violated | Asked | Answered | InputWanted | Recorded | Progress
+    | CellBegan
+)  # fmt: skip

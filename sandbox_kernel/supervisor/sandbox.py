@@ -281,14 +281,14 @@ class Box:
         self.approvals.cover(needs, "")
         return grants
 
-    def start(self, request: m.Start, data: bytes) -> None:
+    def start(self, request: m.Start, data: bytes, kind: type[Run] = Run) -> None:
         if request.process in self.runs or not request.process.isalnum() or request.command.command == []:
             raise PolicyError("A command needs a new id and something to run.", field="command")
         limits = narrow_limits(request.command.limits or Limits(), self.rulebook.setup.limits)
         admission = admit(request.command, self.rulebook, self.grants)
         if preview := request.command.preview:
             admission = self.snapshots.admit(preview, request.process, admission)
-        self.runs[request.process] = Run(
+        self.runs[request.process] = kind(
             self, request, admission, limits, data if request.has_input else None
         )
 

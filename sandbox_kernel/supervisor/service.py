@@ -15,6 +15,7 @@ from .metering.source import listening_ports
 from .sandbox import Box
 
 if TYPE_CHECKING:
+    from .guest.host import Host
     from .panel.endpoint import Endpoint
 
 # A reply's value, and its data.
@@ -28,9 +29,10 @@ class Service:
         self._boxes: dict[str, Box] = {}
         self._closing: set[asyncio.Task[None]] = set()
         self._panel: Endpoint | None = None
+        self._guest: Host | None = None
 
     def _emit(self, event: m.Event, data: bytes) -> None:
-        self._send(event, data)
+        (self._guest.route if self._guest else self._send)(event, data)
         if self._panel:
             self._panel.desk.note(event)
 
@@ -55,6 +57,11 @@ class Service:
             raise UnknownIdError(f"There is no open sandbox {request.sandbox!r}.")
         if isinstance(request, m.Start):
             return box.start(request, data), b""  # type: ignore[func-returns-value]
+        if isinstance(request, m.StartGuest):
+            from .guest.host import Host
+
+            self._guest = Host(box, self._send, self._panel.desk if self._panel else None)
+            return await self._guest.start(request.command, self.serve), b""
         if isinstance(request, m.SnapshotRequest):
             return await box.snapshots.serve(request)
         if isinstance(request, m.FileCall):
@@ -164,4 +171,6 @@ class Service:
         for box in list(self._boxes.values()):
             self._close(box, keep_workspaces)
         await asyncio.gather(*self._closing, return_exceptions=True)
+        if self._guest:
+            self._guest.close()
         self._accounting.close()

@@ -93,11 +93,11 @@ class Lab:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as reply:
             return json.loads(reply.read() or "null")
 
-    def open(self, cells, *, name=None, width=1280, height=900):
+    def open(self, cells, *, name=None, kernel="python3", width=1280, height=900):
         """Makes a notebook of these code cells, and opens it in a new page with a new kernel."""
         number = next(self._names)
         name = name or f"notebook-{number}.ipynb"
-        kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        kernel = {"name": kernel, "display_name": "Python 3", "language": "python"}
         document = nbformat.v4.new_notebook(
             cells=[nbformat.v4.new_code_cell(source) for source in cells], metadata={"kernelspec": kernel}
         )

@@ -49,15 +49,17 @@ class Cell:
 
 
 class Kernel:
-    def __init__(self, world, *, python=sys.executable, cwd=None, env=None):
-        spec = world.root / "kernels" / "test"
-        spec.mkdir(parents=True, exist_ok=True)
-        argv = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        (spec / "kernel.json").write_text(
-            json.dumps({"argv": argv, "display_name": "test", "language": "python"})
-        )
+    def __init__(self, world, *, python=sys.executable, cwd=None, env=None, spec=None, **manager):
+        """`spec` is the folder of a kernelspec to use in place of the stock one."""
+        if spec is None:
+            spec = world.root / "kernels" / "test"
+            spec.mkdir(parents=True, exist_ok=True)
+            argv = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+            (spec / "kernel.json").write_text(
+                json.dumps({"argv": argv, "display_name": "test", "language": "python"})
+            )
         specs = KernelSpecManager(kernel_dirs=[str(spec.parent)])
-        self.manager = KernelManager(kernel_name="test", kernel_spec_manager=specs)
+        self.manager = KernelManager(kernel_name=spec.name, kernel_spec_manager=specs, **manager)
         self.manager.start_kernel(cwd=str(cwd or world.workspace), env=world.env | (env or {}))
         self.client = self.manager.client()
         self.client.start_channels()

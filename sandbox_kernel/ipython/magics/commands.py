@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..._imports import trusted_import
+from ...api import ambient
 from ...policy.errors import suggestion
 from ..notebook import Notebook
 from . import access, jobs, reports, settings, status
 from .words import mistake, split_words
 
 HELP_FLAGS = ("--help", "-h")
+_WHILE_LOCKED = ("status", "grants", "explain", "ps", "top", "logs", "wait", "kill")
 
 
 class Subcommand(NamedTuple):
@@ -123,6 +125,8 @@ def run_line(notebook: Notebook, line: str) -> None:
     if name not in SUBCOMMANDS:
         advice = f" Did you mean %sandbox set {name}?" if "=" in name else suggestion(name, SUBCOMMANDS)
         raise mistake(f"%sandbox has no command {name!r}.{advice} %sandbox --help lists them.")
+    if name not in _WHILE_LOCKED:
+        ambient.require_unlocked(f"%sandbox {name}")
     subcommand = SUBCOMMANDS[name]
     words = rest if name == "explain" else split_words("".join(rest))
     if any(word.strip() in HELP_FLAGS for word in words):

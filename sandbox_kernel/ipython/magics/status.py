@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from IPython.display import display
 
 from ..._imports import trusted_imports
-from ...api import approvals
+from ...api import ambient, approvals
 from ...policy.display import visible
 from ...policy.errors import SandboxError
 from ...policy.model import Ceiling, Limits, Policy
@@ -15,6 +15,7 @@ from ..notebook import Notebook
 from .access import grant_lines
 
 _PYTHON = "Python cells are not confined: they can call subprocess, or change this policy."
+_LOCKED = "This kernel is locked: no cell can change this policy, or approve anything."
 _MEANINGS = {
     "read-only": "commands write only to temporary folders",
     "workspace-write": "commands write in the workspace, and ask for more",
@@ -76,7 +77,8 @@ def status(notebook: Notebook, words: Sequence[str]) -> None:
         rows = [("Why", str(error).splitlines()), workspace, ("Next", ["%sandbox doctor says more"])]
     else:
         state = "gaps" if info.gaps else "sound"
-        title = f"Sandbox: shell commands are confined by {info.backend}"
+        what = "Python cells and shell commands" if ambient.locked else "shell commands"
+        title = f"Sandbox: {what} are confined by {info.backend}"
         waiting = len(approvals.pending)
         rows = [
             workspace,
@@ -90,4 +92,4 @@ def status(notebook: Notebook, words: Sequence[str]) -> None:
             ("Gaps", info.gaps or ["none"]),
         ]
     shown = [(label, [visible(line, one_line=True) for line in lines]) for label, lines in rows if lines]
-    display(StatusCard(state, title, shown, _PYTHON))  # type: ignore[no-untyped-call]
+    display(StatusCard(state, title, shown, _LOCKED if ambient.locked else _PYTHON))  # type: ignore[no-untyped-call]

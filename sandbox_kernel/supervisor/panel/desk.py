@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping
@@ -49,6 +50,8 @@ class BaseDesk(ABC, Generic[B]):
         self._blocks: WeakKeyDictionary[B, deque[panel.Block]] = WeakKeyDictionary()
         self._revision = 0
         self._changed = asyncio.Event()
+        self._watchers = 0
+        self._watched_until: float | None = None
 
     @abstractmethod
     def _origin(self, box: B, process: str) -> tuple[str, str | None] | None: ...
@@ -64,6 +67,13 @@ class BaseDesk(ABC, Generic[B]):
 
     @abstractmethod
     async def _views(self, with_processes: bool) -> list[panel.SandboxView]: ...
+
+    @property
+    def unwatched_for(self) -> float | None:
+        """Seconds since anyone last waited for a change, as an open panel does. None if nobody has."""
+        if self._watchers:
+            return 0
+        return None if self._watched_until is None else time.monotonic() - self._watched_until
 
     def note(self, happened: m.Event | m.Request) -> None:
         if isinstance(happened, m.Violated) and (box := self._boxes.get(happened.sandbox)):
@@ -88,7 +98,12 @@ class BaseDesk(ABC, Generic[B]):
 
     async def serve(self, request: panel.Requests) -> tuple[object, bytes]:
         if isinstance(request, panel.Look):
-            return await self._look(request), b""
+            self._watchers += (watching := request.patience > 0)
+            try:
+                return await self._look(request), b""
+            finally:
+                self._watchers -= watching
+                self._watched_until = time.monotonic() if watching else self._watched_until
         if (box := self._boxes.get(request.sandbox)) is None:
             raise UnknownIdError(f"The sandbox {request.sandbox!r} has closed.")
         match request:

@@ -1,0 +1,64 @@
+"""A real locked kernel, and the terminal from which its requests are answered."""
+
+import itertools
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from .kernel import Kernel
+
+NAME = "sandbox-python3"
+_numbers = itertools.count(1)
+
+
+def cli(world, *words, cwd=None):
+    argv = [sys.executable, "-P", "-m", "sandbox_kernel", *map(str, words)]
+    return subprocess.run(argv, cwd=cwd or world.root, env=world.env, capture_output=True, text=True)
+
+
+def install(world, *options, name=NAME):
+    """Installs the kernelspec for the world's user, and returns its folder."""
+    done = cli(world, "install-kernel", "--user", f"--name={name}", *options)
+    assert done.returncode == 0, done.stderr
+    return world.home / ".local/share/jupyter/kernels" / name
+
+
+class LockedKernel(Kernel):
+    """Its connection file is in the runtime folder, as under a Jupyter server."""
+
+    def __init__(self, world, *options, spec=None, **arguments):
+        runtime = world.home / ".local/share/jupyter/runtime"
+        runtime.mkdir(parents=True, exist_ok=True)
+        arguments.setdefault("connection_file", str(runtime / f"kernel-{next(_numbers)}.json"))
+        self.world = world
+        super().__init__(world, spec=spec or install(world, *options), **arguments)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    def do(self, code):
+        cell = self.run(code)
+        assert cell.error is None, cell.text
+        return cell.stdout.strip()
+
+    def ask(self, code):
+        """Starts a cell that needs an approval. Returns the cell, and the id that it shows."""
+        cell = self.submit(code)
+        self.until(lambda: cell.displays or cell.reply)
+        assert "sandbox-kernel approve" in cell.text, cell.text
+        return cell, cell.displays[0]["text/plain"].split()[-1]
+
+
+@contextmanager
+def watching(world):
+    """Runs `requests --watch`. Its value returns the next request that it prints."""
+    argv = [sys.executable, "-P", "-m", "sandbox_kernel", "requests", "--watch", "--json"]
+    with subprocess.Popen(argv, env=world.env, stdout=subprocess.PIPE, text=True) as watcher:
+        try:
+            yield lambda: json.loads(watcher.stdout.readline())
+        finally:
+            watcher.kill()
