@@ -80,6 +80,16 @@ def _explain(options: argparse.Namespace) -> int:
     return 0
 
 
+def _apparmor(options: argparse.Namespace) -> int:
+    if options.bubblewrap:
+        print(doctor.bubblewrap_profile(), end="")
+        return 0
+    setup = build_setup(os.getcwd(), Policy(), Limits(), notebook=True)
+    with Sandbox._from_setup("apparmor", setup) as sandbox:
+        print(sandbox.apparmor_profile(), end="")
+    return 0
+
+
 def _clean(options: argparse.Namespace) -> int:
     folder = load_settings().cache_dir
     print(f"Freed {format_size(caches.clean(folder))} in {folder}")
@@ -109,6 +119,7 @@ def _parser() -> argparse.ArgumentParser:
         (_enable, "load the extension in every IPython kernel"),
         (_disable, "undo enable"),
         (_explain, "say what would happen to a command in a notebook in this folder; runs nothing"),
+        (_apparmor, "print the AppArmor profile for the commands of a notebook in this folder"),
         (_clean, "empty the package and compiler caches of all workspaces"),
         (_mcp, "serve the agent tools over MCP, on stdin and stdout"),
     ):
@@ -120,6 +131,9 @@ def _parser() -> argparse.ArgumentParser:
     made[_doctor].add_argument("--backend", metavar="NAME", help="the backend to check, if not the usual one")
     made[_doctor].add_argument("--option", action="append", metavar="KEY=VALUE", help="one of its options")
     made[_explain].add_argument("command", nargs=argparse.REMAINDER, help="shell text, best given in quotes")
+    made[_apparmor].add_argument(
+        "--bubblewrap", action="store_true", help="the profile that lets bwrap run on Ubuntu"
+    )
     made[_mcp].add_argument("--workspace", required=True, metavar="DIR", help="the folder to work in")
     for run in (_enable, _disable):
         _add_scopes(made[run])

@@ -3,8 +3,10 @@
 import platform
 from dataclasses import dataclass, field
 
+from ..backends.linux.apparmor import restricts_namespaces
 from ..backends.registry import AUTOMATIC, backend_names
 from ..drivers.registry import DriverReport, survey_drivers
+from ..policy import apparmor
 from ..policy.errors import SandboxError, SandboxUnavailableError
 from ..settings import load_settings
 from ..settings.autoload import enabled_scopes
@@ -18,6 +20,8 @@ class BackendReport:
     problem: str = ""
     gaps: list[str] = field(default_factory=list)
     accounting: str = ""
+    # An AppArmor profile that would mend the problem.
+    profile: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,13 +36,20 @@ class Report:
     drivers: list[DriverReport] = field(default_factory=list)
 
 
+def bubblewrap_profile() -> str:
+    from ..backends.linux.bubblewrap import installed
+
+    return apparmor.bubblewrap_profile(next(installed(), "/usr/bin/bwrap"))
+
+
 def _try(name: str) -> BackendReport:
     try:
         with Sandbox.temporary(backend=name) as sandbox:
             info = sandbox.info()
     except SandboxError as error:
         tried = error.tried if isinstance(error, SandboxUnavailableError) else {}
-        return BackendReport(name, works=False, problem=tried.get(name, str(error)))
+        profile = bubblewrap_profile() if name == "bubblewrap" and restricts_namespaces() else ""
+        return BackendReport(name, works=False, problem=tried.get(name, str(error)), profile=profile)
     return BackendReport(name, works=True, gaps=info.gaps, accounting=info.accounting)
 
 
@@ -63,6 +74,7 @@ def render(report: Report) -> str:
             f"works; limits by {backend.accounting}" if backend.works else f"unavailable. {backend.problem}"
         )
         lines += [f"{backend.name}: {state}", *(f"  gap {gap}" for gap in backend.gaps)]
+        lines += ["", backend.profile] if backend.profile else []
     lines += ["", *map(str, report.drivers)]
     lines += [
         "",

@@ -188,6 +188,10 @@ class Sandbox:
             self._handle.start()
         return self._handle.ask(m.GetInfo(), m.SandboxInfo)
 
+    def apparmor_profile(self) -> str:
+        """The text of this policy's profile. Once an operator has loaded it, the next start applies it."""
+        return self._handle.ask(m.GetAppArmorProfile(), str)
+
     def processes(self) -> list[Process]:
         """The running and the recently finished commands, oldest first, with those of child sandboxes."""
         jobs = (

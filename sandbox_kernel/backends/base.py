@@ -47,6 +47,8 @@ class Launch:
     proxy_port: int | None = None
     # The supervisor enforces these on the processes that `Tree.pids` names.
     limits: Limits = field(default_factory=Limits)
+    # A loaded AppArmor profile to run under, given only to the backends that can enter one.
+    apparmor: str = ""
 
 
 def launch_error(launch: Launch, step: str, code: int | None, reason: str) -> LaunchError:

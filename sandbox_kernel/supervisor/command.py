@@ -178,6 +178,9 @@ class Run:
             command.output, wants_input=wants_input, size=command.terminal_size, output=self.output
         )
         self._meter = self._box.accounting.meter(self._limits)
+        layering = self._box.apparmor if self._confined else None
+        for note in layering.notes(access) if layering else ():
+            self.mediator.note(note)
         launch = Launch(
             argv,
             env,
@@ -188,6 +191,7 @@ class Run:
             terminal=command.output == "pty",
             cgroup=self._meter.cgroup_entry,
             proxy_port=proxy_port,
+            apparmor=(layering and layering.enforced) or "",
             limits=self._limits,
         )
         launch = self._amended(launch)

@@ -165,6 +165,7 @@ class SandboxInfo(Struct, frozen=True, kw_only=True):
     temp_dir: str
     cache_dir: str
     mounts: dict[str, Mount] = {}
+    apparmor: str | None = None
     where: str = HERE
 
 
@@ -266,6 +267,10 @@ class GetInfo(Request):
 
 class GetEnvironment(Request):
     """Replies with the folder of the sandbox's own Python environment, made on first use."""
+
+
+class GetAppArmorProfile(Request):
+    pass
 
 
 class ListProcesses(Request):
@@ -458,7 +463,7 @@ Requests = (
     | StartGuest | BeginCell
     | Explain | ReadAudit | ListApprovals | Answer | Start | Inspect | Snapshot | Spill | Tail | Read
     | Write | Resize | Signal | Cancel | TakeSnapshot | UseSnapshot | ListSnapshots | FileCall
-    | EndFileCall | RecordTool | SetGrants | GiveUp
+    | EndFileCall | RecordTool | SetGrants | GiveUp | GetAppArmorProfile
 )  # fmt: skip
 
 

@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from ..backends.base import Access, Enclosure, Placement
+from ..backends.linux import apparmor
 from ..backends.selection import NO_MOUNTS, Trial, open_enclosure
 from ..backends.system import new_outside
 from ..policy import advice
@@ -38,11 +39,20 @@ from .scratch import Scratch, sweep
 from .site import Folders
 
 if TYPE_CHECKING:
+    from .apparmor import Layering
     from .mount_points import MountPoints
     from .snapshots.keeper import Keeper
 
 KEPT_RECORDS = 200
 KEPT_OUTPUT = 16 * 2**20
+
+
+def _apparmor_for(enclosure: Enclosure, rulebook: Rulebook) -> "Layering | None":
+    if enclosure.name not in apparmor.BACKENDS or not apparmor.loaded_profiles():
+        return None
+    from .apparmor import Layering
+
+    return Layering.of(rulebook)
 
 
 class Box:
@@ -85,6 +95,7 @@ class Box:
         self._changing = asyncio.Lock()
         self._snapshots: Keeper | None = None
         self._mount_points: MountPoints | None = None
+        self.apparmor: Layering | None = None
         self.closed_by_owner = False
         threading.Thread(target=self._tidy, daemon=True).start()
 
@@ -160,7 +171,11 @@ class Box:
             self.audit(event, **facts)
 
     def _gaps(self, enclosure: Enclosure, rulebook: Rulebook, access: Access) -> list[str]:
-        return [*enclosure.gaps(access), *rulebook.own_gaps(access)]
+        return [
+            *enclosure.gaps(access),
+            *rulebook.own_gaps(access),
+            *(self.apparmor.gaps() if self.apparmor else ()),
+        ]
 
     def _require_no_gaps(self, enclosure: Enclosure, rulebook: Rulebook, access: Access) -> None:
         setup = rulebook.setup
@@ -217,10 +232,12 @@ class Box:
             choice = attrgetter("backend", "backend_options", "require_full")
             if enclosure is None or choice(setup) != choice(old.setup):
                 enclosure = await self._open_enclosure(setup, access)
+            layering, self.apparmor = self.apparmor, _apparmor_for(enclosure, rulebook)
             try:
                 self._require_no_gaps(enclosure, rulebook, access)
                 self._make_way_for_mounts(enclosure, access)
             except SandboxError:
+                self.apparmor = layering
                 self._clear_mount_points()
                 if enclosure is not self._enclosure:
                     await enclosure.close()
@@ -267,6 +284,7 @@ class Box:
             temp_dir=self._setup.owner.temp if self._setup.notebook else self._folders.temp,
             cache_dir=self._folders.cache,
             where=self._setup.origin.place.where if self._setup.origin else HERE,
+            apparmor=self.apparmor.enforced if self.apparmor else None,
             mounts=dict(zip(self.rulebook.setup.mounts, self.rulebook.surveyor.mounts.values(), strict=True)),
         )
 

@@ -98,6 +98,10 @@ class Service:
                 box.give_up()
             case m.GetEnvironment():
                 return box.own_environment()
+            case m.GetAppArmorProfile():
+                from .apparmor import Layering
+
+                return Layering.of(box.rulebook).profile.text
             case m.GetInfo():
                 return await box.info()
             case m.ListProcesses(everywhere=everywhere):

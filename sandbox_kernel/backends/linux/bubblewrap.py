@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterator
 
 from ...policy.layout import SEALED, UNMASKED
 from ...policy.paths import DENY, READ, WRITE, FileRules, join, lineage, parent, within
@@ -12,16 +13,20 @@ _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-paren
 
 REMEDY = (
     "Unprivileged user namespaces must be allowed: in a container, by its seccomp and AppArmor profiles; "
-    "on Ubuntu 24.04, by an AppArmor profile for bwrap. The landlock backend needs none of this."
+    "on Ubuntu 24.04, by the profile that `sandbox-kernel apparmor --bubblewrap` prints. "
+    "The landlock backend needs none of this."
 )
 
 
-def find_bwrap(files: FileRules) -> str:
+def installed() -> Iterator[str]:
     """PATH is not searched: a command might have written there."""
+    return (path for folder in _FOLDERS if os.access(path := os.path.realpath(f"{folder}/bwrap"), os.X_OK))
+
+
+def find_bwrap(files: FileRules) -> str:
     everything_writable = files.check("/", WRITE).allowed
-    for folder in _FOLDERS:
-        path = os.path.realpath(f"{folder}/bwrap")
-        if os.access(path, os.X_OK) and (everything_writable or not files.check(path, WRITE).allowed):
+    for path in installed():
+        if everything_writable or not files.check(path, WRITE).allowed:
             return path
     raise BackendError("bwrap is not installed in a system folder. Install the bubblewrap package.")
 

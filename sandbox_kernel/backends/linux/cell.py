@@ -78,10 +78,12 @@ class Cell:
     def idle(self) -> bool:
         return not self.trees
 
-    async def start(self, wrapper: list[str], confinement: str) -> None:
+    async def start(self, wrapper: list[str], confinement: str, profile: str = "") -> None:
         self._server, server_end = _channel()
         self._warden, warden_end = _channel()
-        server = helper_argv("backends.linux.forkserver", [], server_end.fileno(), confinement, _OPEN_FILES)
+        server = helper_argv(
+            "backends.linux.forkserver", [], server_end.fileno(), confinement, _OPEN_FILES, profile
+        )
         role = "broker" if self._on_question else "watch"
         ends = (warden_end.fileno(), server_end.fileno())
         complaints, complain = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

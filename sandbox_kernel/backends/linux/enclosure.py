@@ -11,7 +11,7 @@ from typing import Any
 from ...policy.paths import WRITE
 from ..base import Access, Backend, BackendError, Launch, Placement, Tree, Watcher
 from ..wire import pack_rules
-from . import bubblewrap, landlock, spares
+from . import apparmor, bubblewrap, landlock, spares
 from .binds import PRIVILEGE, are_in_place, binder_argv, plan_binds
 from .cell import Cell
 from .features import probe
@@ -82,7 +82,7 @@ class LinuxEnclosure:
         privilege = PRIVILEGE if access.mounts else ()
         return bubblewrap.command_line(bubblewrap.find_bwrap(access.files), [*view, *privilege])
 
-    async def _cell_for(self, access: Access) -> Cell:
+    async def _cell_for(self, access: Access, profile: str) -> Cell:
         """One cell serves all commands, unless the policy is in its mounts, or they have other mounts."""
         host, view = self._host, []
         if host.mounts_guard_files:
@@ -90,10 +90,12 @@ class LinuxEnclosure:
             helpers = [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix, package)]
             view = bubblewrap.mounts(access.files, helpers)
         binds = plan_binds(access.files, cover=not view)
-        wanted = (*view, *binds)
+        wanted = (*view, *binds, profile)
         async with self._starting:
             if (cell := self._cells.get(wanted)) and cell.alive:
-                if are_in_place(binds, access.files, cell.proc):
+                # Unloading a profile frees all that it held.
+                held = not profile or apparmor.confines(cell.server_pid, profile)
+                if held and are_in_place(binds, access.files, cell.proc):
                     return cell
                 # It may still hold commands.
                 self._cells[(cell,)] = self._cells.pop(wanted)
@@ -103,9 +105,13 @@ class LinuxEnclosure:
             wrapper += binder_argv(binds) if binds else []
             cell = Cell(self._on_question if host.features.broker else None)
             try:
-                await cell.start(wrapper, "scoped" if host.abi >= landlock.ABI_SCOPES else "unscoped")
+                await cell.start(
+                    wrapper, "scoped" if host.abi >= landlock.ABI_SCOPES else "unscoped", profile
+                )
             except BackendError as error:
-                raise BackendError(f"{error} {self._remedy}" if wrapper else str(error)) from None
+                raise BackendError(
+                    f"{error} {self._remedy}" if wrapper and not (binds or profile) else str(error)
+                ) from None
             if host.features.broker:
                 cell.tell_broker("host", cell.server_pid, host.namespaces, host.abi)
                 cell.tell_broker("made", dict(self.made_in_temp))
@@ -135,7 +141,7 @@ class LinuxEnclosure:
 
     async def launch(self, launch: Launch, watcher: Watcher) -> Tree:
         access = launch.access
-        cell = await self._cell_for(access)
+        cell = await self._cell_for(access, launch.apparmor)
         prepared = self._prepare(access, cell)
         floor, trap_reads = prepared.floor, prepared.plan.trap_reads
         plan = plan_filter(access, self._host, trap_reads=trap_reads, server_pid=cell.inner_server_pid)

@@ -82,7 +82,7 @@ def _confine(scoped: bool) -> None:
         os.close(ruleset)
 
 
-def main(descriptor: str, confinement: str, open_files: str) -> None:
+def main(descriptor: str, confinement: str, open_files: str, profile: str) -> None:
     """`confinement` is `scoped`, `unscoped`, or `none` for commands that may leave the sandbox."""
     channel = Channel(socket.socket(fileno=int(descriptor)))
     channel.stream.set_inheritable(False)
@@ -91,6 +91,10 @@ def main(descriptor: str, confinement: str, open_files: str) -> None:
     child.inherit_defaults(int(open_files))
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    if profile:
+        from . import apparmor
+
+        apparmor.enter(profile)
     if confinement != "none":
         _confine(confinement == "scoped")
 

@@ -85,6 +85,7 @@ def status(notebook: Notebook, words: Sequence[str]) -> None:
             ("Mounts", [f"{at}: {m.access} {short_path(str(m.source))}" for at, m in info.mounts.items()]),
             *_policy_rows(info.policy),
             ("Limits", [_limits(info.limits) or "none"]),
+            ("AppArmor", [f"also confined by {info.apparmor}"] if info.apparmor else []),
             ("Accounting", [info.accounting]),
             ("Grants", [f"{id}: {text}" for id, text in grants.items()] or ["none"]),
             ("Requests", [f"{waiting} waiting: see %sandbox requests"] * bool(waiting)),
