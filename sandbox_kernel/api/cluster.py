@@ -1,7 +1,7 @@
 """`run_many` on a Dask cluster: the caller's part, the scheduler's and the workers'.
 
-Dask runs a task again when its worker is lost, and cannot tell whether it had begun. So a task first claims its
-command in a ledger on the scheduler, which grants each command as many starts as the caller allowed.
+Dask runs a task again when its worker is lost, and cannot tell whether it had begun. So a task first claims
+its command in a ledger on the scheduler, which grants each as many starts as the caller allowed.
 """
 
 import asyncio
@@ -18,7 +18,6 @@ from typing import Any
 import msgspec
 from distributed import KilledWorker, as_completed, get_client, get_worker, wait
 
-from ..drivers.installing import install_line
 from ..policy.errors import SandboxUnavailableError
 from ..policy.results import Result
 from . import client as local
@@ -30,6 +29,7 @@ _SETTLE_SECONDS = 10
 # How often a task that Dask has given up on is sent again, in case its command never began.
 _RESUBMISSIONS = 3
 _KILLED_EXIT_CODE = -9
+_INSTALL = "Install the same version of sandbox-kernel there."
 
 
 @dataclass
@@ -122,10 +122,12 @@ def _lost(why: str) -> Result:
 def _work(id: str, index: int, command: str | list[str]) -> Result:
     scheduler, worker = get_client().run_on_scheduler, get_worker().address
     batch = _batch(id, scheduler)
-    if batch is None or (lost_with := scheduler(_claim, id, index, worker)) is None:
+    if batch is None or (lost_with := scheduler(_claim, id, index, worker)) is None:  # type: ignore[no-untyped-call]
         return cancelled()
     if lost_with:
-        return _lost(f"This command was lost with the worker {lost_with}, and `retries` allows no further start")
+        return _lost(
+            f"This command was lost with the worker {lost_with}, and `retries` allows no further start"
+        )
     return batch.run(command, f"The worker {worker} refused: ")
 
 
@@ -135,7 +137,7 @@ def _result(future: Any) -> Result:
     except (KilledWorker, CancelledError, OSError) as error:
         return _lost(f"The cluster lost this command ({type(error).__name__})")
     except ImportError as error:
-        return without_run("runner-failure", f"A worker refused ({error}). Run there: {install_line()}")
+        return without_run("runner-failure", f"A worker refused ({error}). {_INSTALL}")
     except Exception as error:
         return _lost(f"The cluster failed to run this command ({error!r})")
     return result
@@ -157,17 +159,19 @@ def run_on(
 
     try:
         try:
-            client.run_on_scheduler(_by_name(_open_ledger), id, client.id, msgspec.msgpack.encode(order), retries + 1)
+            client.run_on_scheduler(
+                _by_name(_open_ledger), id, client.id, msgspec.msgpack.encode(order), retries + 1
+            )
         except Exception as error:
-            remedy = f" Run there: {install_line()}" if isinstance(error, ImportError) else ""
+            remedy = f" {_INSTALL}" if isinstance(error, ImportError) else ""
             raise SandboxUnavailableError(f"The Dask scheduler cannot be used: {error}.{remedy}") from error
-        finished = as_completed(submit(list(range(len(commands)))), loop=client.loop)
+        finished = as_completed(submit(list(range(len(commands)))), loop=client.loop)  # type: ignore[no-untyped-call]
         for future in finished:
             index = waiting[future]
             killed = future.status == "error" and isinstance(future.exception(), KilledWorker)
             if killed and given_up[index] < retries + _RESUBMISSIONS:
                 given_up[index] += 1
-                finished.update(submit([index]))
+                finished.update(submit([index]))  # type: ignore[no-untyped-call]
             else:
                 deliver(index, _result(future))
             del waiting[future]
@@ -183,7 +187,7 @@ def _wind_up(client: Any, id: str, waiting: dict[Any, int], deliver: Callable[[i
     client.run(_end_here, id, on_error="ignore")
     ending = [future for future, index in waiting.items() if index in started]
     with suppress(TimeoutError, CancelledError):
-        wait(ending, timeout=_SETTLE_SECONDS)
+        wait(ending, timeout=_SETTLE_SECONDS)  # type: ignore[no-untyped-call]
     for future in ending:
         deliver(waiting[future], _result(future) if future.done() else _lost("Its worker did not answer"))
     client.cancel(ending)

@@ -41,7 +41,7 @@ def _run_here(commands: Commands, order: Order, deliver: Deliver) -> None:
 @contextmanager
 def _collecting(results: dict[int, Result], total: int, *, progress: bool) -> Iterator[Deliver]:
     with trusted_imports():
-        from tqdm.auto import tqdm
+        from tqdm.auto import tqdm  # type: ignore[import-untyped]
 
         class Bar(tqdm):  # type: ignore[misc]
             # Or a thread would stay behind.
@@ -95,7 +95,9 @@ def run_many(
     args.check_switches(progress=progress)
     if type(retries) is not int or retries < 0:
         raise PolicyError(f"retries cannot be {retries!r}. Give 0 or more.", field="retries")
-    order = make_order(args.instance("policy", policy, Policy), args.instance("limits", limits, Limits), files)
+    order = make_order(
+        args.instance("policy", policy, Policy), args.instance("limits", limits, Limits), files
+    )
     if client is not None and not (hasattr(client, "run_on_scheduler") and not client.asynchronous):
         raise PolicyError(f"client must be a blocking distributed.Client; got {client!r}.", field="client")
     results: dict[int, Result] = {}

@@ -38,7 +38,9 @@ def _copied(name: PurePosixPath, source: Path) -> Iterator[tuple[str, Seed]]:
         for entry in sorted(source.iterdir()):
             # A command may have made the link, to have something hidden copied in.
             if entry.is_symlink():
-                raise PolicyError(f"files cannot copy the link {entry}. Name the files one by one.", field="files")
+                raise PolicyError(
+                    f"files cannot copy the link {entry}. Name the files one by one.", field="files"
+                )
             yield from _copied(name / entry.name, entry)
     elif source.is_file():
         yield str(name), Seed(source.read_bytes(), os.access(source, os.X_OK))
@@ -80,7 +82,10 @@ def make_order(policy: Policy, limits: Limits, files: object) -> Order:
     ceiling = settings.ceiling
     return Order(
         asked=(policy, limits),
-        settled=(settle_policy(policy, settings.policy, ceiling), settle_limits(limits, settings.limits, ceiling)),
+        settled=(
+            settle_policy(policy, settings.policy, ceiling),
+            settle_limits(limits, settings.limits, ceiling),
+        ),
         ceiling=ceiling,
         backend=settings.backend,
         backend_options=dict(settings.backend_options),
