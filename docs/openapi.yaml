@@ -203,6 +203,7 @@ components:
         locked: { type: boolean, description: Whether Python cells are confined too }
         mode: { type: [string, "null"] }
         network: { type: [string, "null"] }
+        where: { type: [string, "null"], description: Where the notebook's shell commands run, examples: [this machine] }
         problem:
           type: [object, "null"]
           properties:
@@ -217,6 +218,7 @@ components:
         kernel: { type: string }
         name: { type: string, description: The `id` that it has in Python. The notebook's own is `notebook` }
         workspace: { type: string }
+        where: { type: string, description: The machine that runs its commands }
         backend: { type: string }
         mode: { type: string }
         network: { type: string }

@@ -4,12 +4,15 @@ import { ServerConnection } from "@jupyterlab/services";
 
 import type { Row } from "../../sandbox_kernel/widgets/static/live.js";
 
+export const HERE = "this machine";
+
 export interface KernelState {
   id: string;
   sandboxed: boolean;
   locked: boolean;
   mode: string | null;
   network: string | null;
+  where: string | null;
   problem: { code: string; message: string } | null;
 }
 
@@ -46,6 +49,7 @@ export interface Sandbox {
   id: string;
   kernel: string;
   name: string;
+  where: string;
   running: number;
   approvals: Approval[];
   grants: Grant[];

@@ -77,6 +77,7 @@ export function groupView(context: Context, isAiming: () => boolean): View<Group
   const name = make("span", { class: "skp-name" });
   const mode = make("span", { class: "skl-quiet" });
   const problem = make("div", { class: "skl-problem", role: "status" });
+  const where = make("div", { class: "skl-quiet skp-note skp-where" });
   const note = make("div", { class: "skl-quiet skp-note" });
   const rows = new List<Entry>(
     make("div", { role: "list", "aria-label": "Commands" }),
@@ -94,7 +95,7 @@ export function groupView(context: Context, isAiming: () => boolean): View<Group
     (item) => blockRow(context, item),
   );
   const summary = make("summary", {}, name, mode);
-  const parts = [summary, problem, rows.element, note, grants.element, blocks.element];
+  const parts = [summary, where, problem, rows.element, note, grants.element, blocks.element];
   const element = make("details", { class: "skp-group", open: "" }, ...parts);
 
   function draw(group: Group) {
@@ -103,6 +104,7 @@ export function groupView(context: Context, isAiming: () => boolean): View<Group
     setText(name, element.ariaLabel);
     name.title = context.notebooks.path(kernel.id);
     setText(mode, kernel.sandboxed ? (kernel.mode ?? "") : "cells not sandboxed");
+    setText(where, kernel.where ? `Commands run on ${kernel.where}` : "");
     setText(problem, kernel.problem?.message ?? "");
     if (!element.open) return;
     rows.draw(entries, isAiming());

@@ -1,4 +1,4 @@
-import type { Process, Sandbox } from "./api";
+import { HERE, type Process, type Sandbox } from "./api";
 import type { Context } from "./context";
 import { attempt, button, make, setText, type View } from "./dom";
 
@@ -96,6 +96,7 @@ export function processRow(context: Context, { process: first, sandbox }: Entry)
     const labels = [
       ...(process.confined ? [] : ["unconfined"]),
       ...(sandbox.name === "notebook" ? [] : [`in ${sandbox.name}`]),
+      ...(sandbox.where === HERE ? [] : [`on ${sandbox.where}`]),
       ...process.ports.map((port) => `port ${port}`),
       ...process.limits,
     ];

@@ -1,6 +1,7 @@
 import type { Kernel } from "@jupyterlab/services";
 import { Signal } from "@lumino/signaling";
 
+import { HERE } from "./api";
 import type { Context } from "./context";
 import { attempt, button, make, setText, shieldIcon } from "./dom";
 
@@ -43,10 +44,11 @@ export class Protection {
       return { tone: "on", text: `locked, ${kernel.mode}`, explanation };
     }
     if (kernel?.sandboxed) {
+      const where = kernel.where ?? HERE;
       return {
         tone: kernel.mode === "danger-full-access" ? "warn" : "on",
-        text: kernel.mode ?? "on",
-        explanation: `Shell commands are confined: files ${kernel.mode}, network ${kernel.network}. Python cells are not.`,
+        text: (kernel.mode ?? "on") + (where === HERE ? "" : `, on ${where}`),
+        explanation: `Shell commands run on ${where}, and are confined: files ${kernel.mode}, network ${kernel.network}. Python cells are not.`,
       };
     }
     if (this.loading.has(id)) {

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -25,7 +26,8 @@ from ..policy.paths import within
 from ..settings import load_settings
 from ..supervisor.place import Origin, Place
 from ..supervisor.state_files import make_private_folder
-from ..supervisor.stores import enrol, other_stores, store_in
+from ..supervisor.stores import enrol, memory_root, other_stores, store_in
+from . import ambient
 from .arguments import PathLike
 from .sandbox import Sandbox
 from .tenancy import Tenancy, close_dropped, stop_tenants
@@ -34,11 +36,15 @@ T = TypeVar("T")
 
 _RESERVED = ("local", "notebook")
 
+# Every one that this process has been given, for `%sandbox list`.
+state_dirs: dict[str, None] = {}
+
 
 class Controller:
     """Creates, opens and destroys sandboxes that outlast a `Sandbox`. Each `id` can also be a record."""
 
     def __init__(self, state_dir: PathLike | None = None) -> None:
+        ambient.require_unlocked("Controller()")
         with trusted_imports():
             self._settings = load_settings()
         own = self._settings.state_dir
@@ -51,9 +57,15 @@ class Controller:
         except OSError as error:
             raise unusable(folder, error) from None
         self._store = Store(os.path.realpath(folder))
+        if state_dir is not None:
+            state_dirs[os.path.dirname(folder)] = None
+
+    @property
+    def state_dir(self) -> Path:
+        return Path(self._store.folder).parent
 
     def __repr__(self) -> str:
-        return f"<Controller {os.path.dirname(self._store.folder)}>"
+        return f"<Controller {self.state_dir}>"
 
     def create(self, driver: str = "local", *, id: str | None = None, **options: Any) -> Record:
         """Makes a sandbox with an empty workspace, which `destroy` deletes."""
@@ -145,7 +157,7 @@ class Controller:
             _require(driver, name, "register")
         check_options(name, driver.create if owned else driver.register, options, skip=int(owned))
         stored = Stored(
-            id=id or f"{re.sub('[^A-Za-z0-9]', '', name)[:40] or 'sandbox'}-{token}",
+            id=id or f"{re.sub('[^A-Za-z0-9]', '', name)[:40] or 'sandbox'}-{os.urandom(4).hex()}",
             token=token,
             driver=name,
             kind=driver.kind,
@@ -169,7 +181,7 @@ class Controller:
             return msgspec.convert(msgspec.to_builtins(place), Place)
 
         place = _call(stored, "create" if stored.owned else "register", make, options=options)
-        closed = [self._settings.state_dir, *other_stores(self._settings.state_dir)]
+        closed = [self._settings.state_dir, *other_stores(self._settings.state_dir, _home())]
         is_closed = any(within(place.workspace, os.path.realpath(folder)) for folder in closed)
         if is_closed and stored.kind == "local" and not self._is_private(stored, place):
             raise PolicyError(
@@ -180,6 +192,8 @@ class Controller:
 
     def _is_private(self, stored: Stored, place: Place) -> bool:
         slot = self._store.slot(stored)
+        if stored.kind == "virtual" and within(place.workspace, memory_root(_home())):
+            return True
         return stored.kind != "remote" and place.workspace == os.path.join(slot.store, slot.name)
 
     def _probe(self, stored: Stored) -> Stored:
@@ -223,6 +237,10 @@ def _call(stored: Stored, verb: str, method: Callable[..., T], *arguments: objec
             failure = PolicyError(text, field=error.field, valid=error.valid)
     # Raised out here, so that it does not carry the original, which may hold a secret.
     raise failure
+
+
+def _home() -> str:
+    return os.path.expanduser("~")
 
 
 def _checked_id(id: object) -> str | None:

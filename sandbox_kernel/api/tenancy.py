@@ -53,6 +53,8 @@ class Tenancy:
         lease.user = self
 
     def settle(self, setup: Setup) -> Setup:
+        if self._driver.spill_folder and not setup.storage.spill_dir and self.origin.kind != "remote":
+            setup = replace(setup, storage=replace(setup.storage, spill_dir=self._driver.spill_folder))
         return self._driver.prepare(self.origin.place, replace(setup, origin=self.origin))
 
     def move_in(self, make: Callable[[], Sandbox]) -> Sandbox:

@@ -20,6 +20,10 @@ _ATTEMPTS = 20
 _owned: dict[str, tuple[leases.Lease, subprocess.Popen[bytes]]] = {}
 
 
+def _root() -> str:
+    return memory_root(os.path.expanduser("~"))
+
+
 def _has_owner(folder: str) -> bool:
     return leases.is_taken(os.path.join(folder, reaper.OWNER))
 
@@ -53,7 +57,7 @@ class MemoryDriver(Driver):
     spill_folder = None
 
     def create(self, slot: Slot) -> Place:
-        _sweep(root := memory_root())
+        _sweep(root := _root())
         making, folder = _make_unlisted(root, slot.name), os.path.join(root, slot.name)
         lease = None
         try:
@@ -86,11 +90,11 @@ class MemoryDriver(Driver):
             return is_real_folder(place.workspace)
         if (host := place.address["host"]) != socket.gethostname():
             raise ConnectionError(f"It was made in the memory of {host}. Use it there, or destroy it.")
-        _sweep(memory_root())
+        _sweep(_root())
         return False
 
     def destroy(self, slot: Slot, place: Place | None) -> None:
-        folder = os.path.join(root := memory_root(), slot.name)
+        folder = os.path.join(root := _root(), slot.name)
         with suppress(FileNotFoundError):
             if is_private(root):
                 reaper.remove(folder)

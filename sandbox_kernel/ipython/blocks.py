@@ -54,8 +54,12 @@ def _make_notice(notebook: Notebook, needs: Sequence[Need]) -> "BlockNotice":
         from ..widgets.clicks import on_message
 
     notice = BlockNotice(f"sk-slot-{os.urandom(8).hex()}", needs)
+    visit = notebook.visit
 
     def allow(_: object) -> None:
+        if notebook.visit is not visit:
+            notice.result = "Another sandbox is in use now. Run the cell again."
+            return
         try:
             for need in needs:
                 add_grant(notebook, need)

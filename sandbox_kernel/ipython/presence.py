@@ -23,7 +23,7 @@ def announce(notebook: Notebook, undo: ExitStack) -> None:
             beacon.publish(**content)
 
     def publish_setup(setup: Setup) -> None:
-        publish(mode=setup.policy.mode, network=setup.policy.network)
+        publish(mode=setup.policy.mode, network=setup.policy.network, where=notebook.where)
 
     notebook.on_setup = publish_setup
     atexit.register(beacon.withdraw)

@@ -10,6 +10,7 @@ from ..policy.grants import Grant, Need
 from ..supervisor import discovery
 from ..supervisor.messages import ApprovalRequest, ProcessInfo
 from ..supervisor.panel import messages as panel
+from ..supervisor.place import HERE
 from ..widgets import overview, phrases, table
 from .kernels import Kernel, Views
 from .supervisors import MISMATCH, MismatchError, Supervisor
@@ -43,6 +44,7 @@ def kernel(found: Kernel, views: Views) -> Data:
         "locked": bool(extension.get("locked")),
         "mode": extension.get("mode"),
         "network": extension.get("network"),
+        "where": extension.get("where", HERE) if extension else None,
         "problem": problem,
     }
 
@@ -53,6 +55,7 @@ def sandbox(supervisor: Supervisor, view: panel.SandboxView) -> Data:
         "kernel": supervisor.kernel,
         "name": visible(view.name, one_line=True),
         "workspace": phrases.short_path(view.workspace),
+        "where": visible(view.where, one_line=True),
         "backend": view.backend,
         "mode": view.mode,
         "network": view.network,

@@ -25,8 +25,3 @@ class Origin(Struct, frozen=True):
     kind: str
     place: Place
     private: bool = False
-
-
-def whereabouts(origin: Origin | None) -> str:
-    """Completes "Commands run on ..."."""
-    return HERE if origin is None else f"{origin.place.where}, in the {origin.driver} sandbox {origin.id}"

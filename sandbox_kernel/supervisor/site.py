@@ -178,7 +178,7 @@ class Surveyor:
             [*self._dot_links(), *in_git],
             whole_git,
             list(filter(is_private, filter(os.path.exists, usual_roots()))),
-            other_stores(setup.storage.state_dir),
+            other_stores(setup.storage.state_dir, self.home),
         )
         if not (
             self._last and self._last[0] == (found, pinned, self._find_gpus()) and self._last[1].is_current()

@@ -13,8 +13,8 @@ def store_in(state_dir: str) -> str:
     return os.path.join(state_dir, "sandboxes")
 
 
-def memory_root() -> str:
-    return os.path.join(os.path.realpath(MEMORY), f"sandbox-kernel-memory-{os.geteuid()}")
+def memory_root(home: str) -> str:
+    return os.path.join(os.path.realpath(MEMORY), f"sandbox-kernel-{os.geteuid()}-{workspace_key(home)[:8]}")
 
 
 def _signposts(state_dir: str) -> list[str]:
@@ -39,12 +39,12 @@ def enrol(state_dir: str, store: str) -> None:
                 os.unlink(signpost)
 
 
-def other_stores(state_dir: str) -> list[str]:
+def other_stores(state_dir: str, home: str) -> list[str]:
     """Those outside `state_dir`. The one in memory exists only while it is needed, as it slows reads."""
     found = []
     for signpost in _signposts(state_dir):
         with suppress(FileNotFoundError):
             found.append(os.readlink(signpost))
     with suppress(OSError):
-        found += filter(is_private, [memory_root()])
+        found += filter(is_private, [memory_root(home)])
     return found

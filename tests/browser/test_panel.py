@@ -81,6 +81,17 @@ def test_a_job_appears_shows_its_output_leads_to_its_cell_and_is_stopped_by_keyb
     expect(job).to_contain_text("stopped")
 
 
+def test_it_says_where_commands_run(notebook, panel):
+    where = panel.get_by_role("group", name="first.ipynb").get_by_text("Commands run on")
+    expect(where).to_have_text("Commands run on this machine")
+    run(notebook, "sandbox_kernel.Controller().create('memory', id='ram')\n%sandbox use ram\n!echo there")
+    expect(where).to_have_text("Commands run on this machine, in the sandbox ram (memory)")
+    expect(status(notebook)).to_contain_text("in the sandbox ram")
+    expect(row(panel, "echo there")).to_contain_text("in ram")
+    run(notebook, "%sandbox use local")
+    expect(where).to_have_text("Commands run on this machine")
+
+
 def test_the_gauges_follow_a_real_load(notebook, panel):
     def used(gauge):
         return (

@@ -7,7 +7,7 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 from IPython.core.magic import no_var_expand
 
-from ..._imports import trusted_imports
+from ..._imports import trusted_import, trusted_imports
 from ...api import ambient
 from ..notebook import Notebook
 from ..prompts import Prompter
@@ -63,6 +63,8 @@ def register(notebook: Notebook) -> Callable[[], None]:
         with trusted_imports():
             from ..blocks import close_notices
 
+        if notebook.visit:
+            trusted_import(f"{__package__}.places").use(notebook, ["local"])
         ambient.approver = None
         prompter.close()
         close_notices()

@@ -45,8 +45,13 @@ def _denials_of(notebook: Notebook) -> _Denials:
     return _denials.setdefault(notebook, _Denials())
 
 
-def _real_path(text: str) -> str:
-    path = os.path.expanduser(path_text("PATH", text))
+def _real_path(notebook: Notebook, text: str) -> str:
+    path = path_text("PATH", text)
+    if visit := notebook.visit:
+        path = visit.path(path)
+        if visit.is_remote:
+            return path
+    path = os.path.expanduser(path)
     return os.path.realpath(path if os.path.isabs(path) else os.path.join(kernel_folder(), path))
 
 
@@ -70,11 +75,11 @@ def allow(notebook: Notebook, words: Sequence[str]) -> None:
         groups[-1].append(word)
         if groups[-1][-3:] == ["and", "%sandbox", "allow"]:
             groups[-1:] = groups[-1][:-3], []
-    for need, save in [_read_need(group) for group in groups]:
+    for need, save in [_read_need(notebook, group) for group in groups]:
         _allow_one(notebook, need, save)
 
 
-def _read_need(words: list[str]) -> tuple[Need, bool]:
+def _read_need(notebook: Notebook, words: list[str]) -> tuple[Need, bool]:
     kind, *targets = [word for word in words if word != "--save"] or [""]
     if kind not in KINDS:
         forms = ", ".join(f"{name} {what}" for name, what in KINDS.items())
@@ -86,7 +91,7 @@ def _read_need(words: list[str]) -> tuple[Need, bool]:
         raise mistake(f"allow {kind} takes one {KINDS[kind]}. If it has spaces, put it in quotes.")
     target = " ".join(targets)
     is_path = KINDS[kind] == "PATH" and not (kind == "socket" and target.startswith("@"))
-    return Need(kind, _real_path(target) if is_path else target), "--save" in words
+    return Need(kind, _real_path(notebook, target) if is_path else target), "--save" in words
 
 
 def _allow_one(notebook: Notebook, need: Need, save: bool) -> None:
@@ -109,12 +114,13 @@ def _allow_one(notebook: Notebook, need: Need, save: bool) -> None:
 
 
 def deny(notebook: Notebook, words: Sequence[str]) -> None:
-    denials, path = _denials_of(notebook), _real_path(words[0])
+    denials, path = _denials_of(notebook), _real_path(notebook, words[0])
     id = next((id for id, denied in denials.paths.items() if denied == path), None)
     if id is None:
         id = f"deny-{next(denials.numbers)}"
         denials.become(notebook, denials.paths | {id: path})
-    missing = "" if os.path.lexists(path) else " (it does not exist yet)"
+    is_remote = notebook.visit and notebook.visit.is_remote
+    missing = "" if is_remote or os.path.lexists(path) else " (it does not exist yet)"
     print(f"Later commands cannot read or write {short_path(path)}{missing}. To undo: %sandbox revoke {id}")
 
 

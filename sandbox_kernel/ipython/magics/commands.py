@@ -29,8 +29,14 @@ def snapshot_magics() -> Any:
     return trusted_import(f"{__package__}.snapshots")
 
 
-def _later(name: str) -> Callable[[Notebook, Sequence[str]], None]:
-    return lambda notebook, words: getattr(snapshot_magics(), name)(notebook, words)
+def place_magics() -> Any:
+    return trusted_import(f"{__package__}.places")
+
+
+def _later(
+    name: str, module: Callable[[], Any] = snapshot_magics
+) -> Callable[[Notebook, Sequence[str]], None]:
+    return lambda notebook, words: getattr(module(), name)(notebook, words)
 
 
 _KEYS = """\
@@ -69,6 +75,9 @@ _APPLY = """\
 With no ID, the last %%sandbox --preview. Nothing is applied if one of its files has changed since.
 If it was interrupted, run it again, or take it back with %sandbox discard."""
 _DISCARD = "With no ID, the last %%sandbox --preview. A checkpoint must be named."
+_USE = """\
+ID is one that %sandbox list shows, or {a Python expression} that gives one; `local` comes back.
+The notebook's policy and limits go along. Leaving a sandbox ends its commands, and keeps its files."""
 
 CELL_HELP = f"""\
 usage: %%sandbox [--preview [PATH ...]] [KEY=VALUE ...]
@@ -99,6 +108,8 @@ SUBCOMMANDS = {
     "restore": Subcommand(_later("restore"), "[ID]", 0, 1, "Go back to a checkpoint", _RESTORE),
     "apply": Subcommand(_later("apply"), "[ID]", 0, 1, "Make a preview's changes for real", _APPLY),
     "discard": Subcommand(_later("discard"), "[ID]", 0, 1, "Drop a preview or a checkpoint", _DISCARD),
+    "list": Subcommand(_later("show_list", place_magics), "", 0, 0, "List the sandboxes that can be used"),
+    "use": Subcommand(_later("use", place_magics), "ID", 1, 1, "Send later commands to one of those", _USE),
     "audit": Subcommand(reports.audit, "[N]", 0, 1, "Show this workspace's last N audit records (20)"),
     "doctor": Subcommand(reports.doctor, "", 0, 0, "Check what this host can enforce"),
 }  # fmt: skip

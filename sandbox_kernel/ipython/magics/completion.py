@@ -8,7 +8,7 @@ from ...policy.profiles import PROFILES
 from ...widgets.phrases import offered
 from ..notebook import Notebook
 from . import access, jobs, settings
-from .commands import SUBCOMMANDS, snapshot_magics
+from .commands import SUBCOMMANDS, place_magics, snapshot_magics
 
 _SIGNALS = ("TERM", "INT", "HUP", "KILL", "STOP", "CONT")
 
@@ -57,6 +57,8 @@ def _choices(notebook: Notebook, before: list[str], word: str) -> Iterable[str] 
             return None
         case [_, "logs" | "wait" | "kill" | "revoke" | "diff" | "restore" | "apply" | "discard" as name]:
             return _ids(notebook, name)
+        case [_, "use"]:
+            return list(place_magics().ids())
         case [_, "kill", _]:
             return _SIGNALS
         case [_, "answer"]:

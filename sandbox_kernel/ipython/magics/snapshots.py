@@ -71,7 +71,9 @@ def _choose(notebook: Notebook, name: str, words: Sequence[str]) -> str:
     raise mistake(f"No preview is waiting. {advice}")
 
 
-def _from_here(paths: Sequence[str]) -> list[str]:
+def _from_here(notebook: Notebook, paths: Sequence[str]) -> list[str]:
+    if visit := notebook.visit:
+        return [visit.path(path) for path in paths]
     return [path if path.startswith("~") else os.path.join(current_folder(), path) for path in paths]
 
 
@@ -115,7 +117,7 @@ def checkpoint(notebook: Notebook, words: Sequence[str]) -> None:
         return
     if option := next((word for word in words if word.startswith("-")), None):
         raise mistake(f"{option!r} does not fit here. Use {_LIST} alone, or name paths.")
-    id = sandbox.checkpoint(*_from_here(words)).id
+    id = sandbox.checkpoint(*_from_here(notebook, words)).id
     print(f"Took checkpoint {id}. %sandbox diff shows what changes, and %sandbox restore takes it back.")
 
 
@@ -158,7 +160,7 @@ def run_preview(notebook: Notebook, words: Sequence[str], script: str) -> None:
         )
     pairs = [word for word in words if "=" in word and "/" not in word.partition("=")[0]]
     policy, limits = settings.cell_settings(pairs)
-    paths = _from_here([word for word in words if word not in pairs])
+    paths = _from_here(notebook, [word for word in words if word not in pairs])
     _last_preview.pop(notebook, None)
     preview, failure = snapshots.begin_preview(notebook.sandbox(), paths or True, policy), None
     try:

@@ -68,20 +68,26 @@ def status(notebook: Notebook, words: Sequence[str]) -> None:
     with trusted_imports():
         from ...widgets.status import StatusCard
 
-    workspace = ("Workspace", [short_path(notebook.workspace)])
+    visit = notebook.visit
+    folder = visit.workspace if visit else notebook.workspace
+    place = [
+        ("Runs on", [notebook.where]),
+        ("Workspace", [folder if visit and visit.is_remote else short_path(folder)]),
+    ]
     try:
         sandbox = notebook.sandbox()
         info, grants = sandbox.info(), grant_lines(notebook)
     except SandboxError as error:
         state, title = "broken", "Sandbox: no shell command can run"
-        rows = [("Why", str(error).splitlines()), workspace, ("Next", ["%sandbox doctor says more"])]
+        advice = "%sandbox use local comes back" if visit else "%sandbox doctor says more"
+        rows = [("Why", str(error).splitlines()), *place, ("Next", [advice])]
     else:
         state = "gaps" if info.gaps else "sound"
         what = "Python cells and shell commands" if ambient.locked else "shell commands"
         title = f"Sandbox: {what} are confined by {info.backend}"
         waiting = len(approvals.pending)
         rows = [
-            workspace,
+            *place,
             ("Mounts", [f"{at}: {m.access} {short_path(str(m.source))}" for at, m in info.mounts.items()]),
             *_policy_rows(info.policy),
             ("Limits", [_limits(info.limits) or "none"]),

@@ -1,0 +1,8 @@
+from contextlib import contextmanager
+
+from support.driver_kit import Kit
+
+
+@contextmanager
+def kit(folder):
+    yield Kit("memory")
