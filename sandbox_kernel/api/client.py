@@ -16,7 +16,7 @@ import msgspec
 from ..drivers import local
 from ..policy.errors import SandboxUnavailableError
 from ..supervisor import framing
-from ..supervisor.messages import Event, Notices, Reply, Request
+from ..supervisor.messages import Event, Notices, Reply, Request, Setup
 from ..supervisor.place import HERE
 from . import ambient
 
@@ -67,6 +67,10 @@ class Client:
     def search_path(self) -> str:
         """`PATH` where the commands run."""
         return os.environ.get("PATH", os.defpath)
+
+    def settled(self, setup: Setup, reply: object) -> Setup:
+        """What is in force after this reply to an `Open`."""
+        return setup
 
     def loss(self) -> SupervisorLostError:
         return SupervisorLostError(*self._loss)

@@ -15,7 +15,7 @@ from .._imports import trusted_imports
 from ..drivers.base import Driver
 from ..drivers.changes import Change, amend, refused
 from ..drivers.errors import DriverError, RecordError
-from ..drivers.leftovers import forget_workspace
+from ..drivers.leftovers import forget_remote_workspace, forget_workspace
 from ..drivers.options import check_options, safe_text
 from ..drivers.records import ID, Record, Store, Stored, unusable
 from ..drivers.registry import load_driver
@@ -138,6 +138,8 @@ class Controller:
                 _call(stored, "destroy", driver.destroy, self._store.slot(stored), place)
                 if place and stored.kind != "remote":
                     self._forget(place)
+                elif place and (host := place.address.get("key")):
+                    forget_remote_workspace(place.workspace, self._settings.state_dir, host)
             return change.drop_record()
 
     def _forget(self, place: Place) -> None:

@@ -22,8 +22,6 @@ from .._imports import trusted_import
 from ..backends.system import current_umask
 from ..policy.advice import sandbox_line
 from ..policy.errors import PolicyError, SandboxError
-from ..policy.model import Ceiling
-from ..policy.narrowing import bend
 from ..supervisor import messages as m
 from ..supervisor.scratch import Scratch, root_in, sweep, usual_roots
 from . import ambient, approvals, client
@@ -100,10 +98,7 @@ class Handle:
             was_connected, joined = self.connected, self._join()
             try:
                 reply = self._await_open(joined.send, setup)
-                if setup.remote:
-                    ceiling = msgspec.convert(reply, Ceiling)
-                    policy, limits = bend(setup.policy, setup.limits, ceiling)
-                    setup = msgspec.structs.replace(setup, policy=policy, limits=limits)
+                setup = joined.settled(setup, reply)
             except BaseException:
                 joined.send(m.GiveUp(sandbox=self.id))
                 if not was_connected:

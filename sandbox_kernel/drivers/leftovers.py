@@ -19,3 +19,9 @@ def forget_workspace(workspace: str, state_dir: str, cache_dir: str) -> None:
         remove_tree(os.path.join(state_dir, "snapshots", workspace_key(workspace)))
     with suppress(OSError):
         drop_cache(os.path.join(cache_dir, "workspaces", workspace_key(workspace)))
+
+
+def forget_remote_workspace(workspace: str, state_dir: str, host: str) -> None:
+    """Its saved grants are all that is kept on this machine."""
+    with suppress(OSError):
+        remove_tree(GrantStore(state_dir, workspace, host).path)

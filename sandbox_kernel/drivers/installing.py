@@ -1,0 +1,37 @@
+"""The commands that put this very release on another host. It is not on PyPI."""
+
+import json
+import os
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import distribution
+from urllib.parse import unquote, urlsplit
+
+# Two builds can have one version number.
+PIP_INSTALL = ("-m", "pip", "install", "--force-reinstall")
+
+
+def _source() -> str:
+    """Where pip got this copy, less any login: a requirement, or a path on this machine."""
+    with suppress(ValueError, KeyError):
+        origin = json.loads(distribution("sandbox-kernel").read_text("direct_url.json") or "")
+        url = urlsplit(origin["url"])
+        if url.scheme != "file":
+            if url.scheme.startswith("http"):
+                url = url._replace(netloc=url.netloc.rpartition("@")[2], query="")
+            vcs = origin.get("vcs_info")
+            return f"{vcs['vcs']}+{url.geturl()}@{vcs['commit_id']}" if vcs else url.geturl()
+        if os.path.exists(path := unquote(url.path)):
+            return path
+    return "git+URL-OF-THIS-REPOSITORY"
+
+
+def install_line(install: Callable[[str], str], install_file: Callable[[str], str]) -> str:
+    """`install` gives the line for a requirement, and `install_file` that for a wheel on this machine."""
+    if not os.path.isabs(source := _source()):
+        return install(source)
+    if not os.path.isdir(source):
+        return install_file(source)
+    wheel = f"sandbox_kernel-{distribution('sandbox-kernel').version}-py3-none-any.whl"
+    return f"pip wheel --no-deps {shlex.quote(source)} && {install_file(wheel)}"
