@@ -121,7 +121,11 @@ class Translator:
             backend=settings.backend if chosen_here else given.backend,
             backend_options=dict(settings.backend_options) if chosen_here else given.backend_options,
             owner=replace(owner, secrets=[*owner.secrets, *self._closed]),
-            storage=replace(storage, output_limit=given.storage.output_limit, spill_dir=storage.spill_dir or self._spill_folder),
+            storage=replace(
+                storage,
+                output_limit=given.storage.output_limit,
+                spill_dir=storage.spill_dir or self._spill_folder,
+            ),
             origin=given.origin
             and replace(given.origin, private=parent(given.workspace) == _store(settings)),
             relayed=True,

@@ -124,7 +124,7 @@ class Twin:
                 self.running.discard(event.process)
                 event.ending = replace(ending, notes=self._notices.pop(event.process, "") + ending.notes)
                 self.emit(event, data)
-            case _:
+            case m.Started() | m.Returned() | m.Violated() | m.InputWanted() | m.Progress():
                 self.emit(event, data)
 
     def _may_be_asked(self, request: m.ApprovalRequest) -> bool:
