@@ -3,6 +3,7 @@
 python benchmarks/run.py [WORDS...] runs the rows whose names hold one of the words.
 """
 
+import compileall
 import os
 import shutil
 import sys
@@ -15,8 +16,12 @@ import scaling
 import times
 from bench import Bench
 
+import sandbox_kernel
+
 
 def main(words: list[str]) -> None:
+    # As pip does when it installs.
+    compileall.compile_dir(os.path.dirname(sandbox_kernel.__file__), quiet=1)
     with tempfile.TemporaryDirectory(prefix="sk-bench-", dir="/var/tmp") as home:
         os.environ["HOME"] = home
         (workspace := Path(home, "work")).mkdir()

@@ -3,6 +3,7 @@
 The package is loaded from beside this file, so that no folder above it joins the import path.
 """
 
+import gc
 import os
 import sys
 
@@ -16,4 +17,8 @@ if __name__ == "__main__":
     package = sys.modules["sandbox_kernel"] = type(sys)("sandbox_kernel")
     package.__path__ = [os.path.dirname(__file__)]
     sys.path += [entry for entry in sys.argv[2].split(os.pathsep) if entry and entry not in sys.path]
-    __import__(f"sandbox_kernel.{sys.argv[1]}", fromlist=["main"]).main(*sys.argv[3:])
+    gc.disable()
+    main = __import__(f"sandbox_kernel.{sys.argv[1]}", fromlist=["main"]).main
+    gc.freeze()
+    gc.enable()
+    main(*sys.argv[3:])
