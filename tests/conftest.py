@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from support.containers import choice, open_container, place, podman, rootfs  # noqa: F401
 from support.hosts import need_bubblewrap
 from support.world import World
 

@@ -35,6 +35,8 @@ _CONFINED = (
     # SELinux would otherwise need the user's files relabelled.
     "--security-opt=label=disable",
 )
+# Some remote clients refuse an empty list of keys.
+_NO_DETACHING = "--detach-keys=" + ",".join(["ctrl-^", "ctrl-_", "ctrl-]"] * 4)
 # Podman refuses less.
 _LEAST_MEMORY = 6 * 2**20
 _TASKS_PER_PROCESS, _SPARE_TASKS = 4, 256
@@ -125,7 +127,7 @@ class PodmanEngine:
     def run(self, order: Order) -> Invocation:
         files, terminal = order.launch.access.files, order.launch.terminal and not self.passes_streams
         options = [f"--name={order.name}", f"--network={'private' if order.networked else 'none'}"]
-        options += ["--preserve-fds=3"] if self.passes_streams else ["--interactive", "--detach-keys="]
+        options += ["--preserve-fds=3"] if self.passes_streams else ["--interactive", _NO_DETACHING]
         options += ["--tty"] * terminal + [f"--pidfile={order.pid_file}"] * self.shows_processes
         options += [*self._limits(order), *map(_mount, order.binds), f"--entrypoint={order.argv[0]}"]
         running = self._invocation(files, "run", *_CONFINED, *options, self._image, *order.argv[1:])

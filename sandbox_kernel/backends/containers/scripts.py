@@ -42,23 +42,21 @@ times
 def command_script(launch: Launch, env: Mapping[str, str], *, adds_to_path: bool) -> str:
     """With `adds_to_path`, the container's own PATH follows that in `env`."""
     lines = [f"cd -- {shlex.quote(launch.cwd)} 2>/dev/null || {{ echo no-folder; exit; }}", "unset OLDPWD"]
-    argv, odd = launch.argv, []
+    odd = [f"{name}={value}" for name, value in env.items() if not _NAME.fullmatch(name)]
+    # A shell cannot set these itself.
+    lines += [f'set -- "$(command -v env)" -- {shlex.join(odd)}'] if odd else []
     for name, value in env.items():
         if name == "PATH" and adds_to_path:
             lines += [f'PATH={shlex.quote(value)}:"$PATH"'] if value else []
         elif _NAME.fullmatch(name):
             # Some names are read-only in some shells.
             lines.append(f"command export {name}={shlex.quote(value)} 2>/dev/null")
-        else:
-            odd.append(f"{name}={value}")
-    if odd:
-        argv = ["/usr/bin/env", "--", *odd, *argv]
     errors = 4 if launch.stdio[1] == launch.stdio[2] else 5
     lines += [
         f"umask {launch.umask:o}",
         f"command -v -- {shlex.quote(launch.argv[0])} >/dev/null || {{ echo no-program; exit; }}",
         "echo started",
-        f"exec {shlex.join(argv)} <&3 >&4 2>&{errors} 3<&- 4>&- 5>&-",
+        f'exec "$@" {shlex.join(launch.argv)} <&3 >&4 2>&{errors} 3<&- 4>&- 5>&-',
     ]
     return "\n".join(lines) + "\n"
 
