@@ -25,6 +25,8 @@ class LaunchError(Exception):
 class Access:
     files: FileRules
     network: NetworkRules
+    # For a process that must read what others put in the workspace later, as a kernel must.
+    lasting: bool = False
 
     @property
     def mounts(self) -> dict[str, str]:

@@ -175,6 +175,9 @@ class FileRules:
         verdict = self.check(path, WRITE)
         return verdict.source in _ROOTS and verdict.at == path and not self.check(parent(path), WRITE).allowed
 
+    def is_read_only_workspace(self, path: str) -> bool:
+        return self.check(path, READ)[:2] == ("allow", "mode") and not self.check(path, WRITE).allowed
+
     def why_immovable(self, path: str, *, is_link: bool) -> str:
         """A folder or link that came to, or left, this path would take the rules beneath it along."""
         if held := self.write_carved.get(path):

@@ -401,6 +401,10 @@ class BeginCell(Request):
     request: str
 
 
+class EndCell(Request):
+    """The owner's word that a cell is over, which a guest might not give."""
+
+
 class ProcessRequest(Request, kw_only=True):
     process: str = ""
 
@@ -460,7 +464,7 @@ class Cancel(ProcessRequest):
 
 Requests = (
     Open | Close | Stop | GetInfo | GetEnvironment | ListProcesses | ListGrants | AddGrant | Revoke
-    | StartGuest | BeginCell
+    | StartGuest | BeginCell | EndCell
     | Explain | ReadAudit | ListApprovals | Answer | Start | Inspect | Snapshot | Spill | Tail | Read
     | Write | Resize | Signal | Cancel | TakeSnapshot | UseSnapshot | ListSnapshots | FileCall
     | EndFileCall | RecordTool | SetGrants | GiveUp | GetAppArmorProfile

@@ -92,6 +92,8 @@ class Service:
             case m.Close(keep_workspace=keep_workspace):
                 box.closed_by_owner = True
                 await self._close(box, keep_workspace)
+            case m.EndCell() if self._guest:
+                self._guest.end_cell()
             case m.Stop():
                 await box.stop()
             case m.GiveUp():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+from .hosts import HOSTS, need_bubblewrap, shim_argv
 from .kernel import Kernel
 
 NAME = "sandbox-python3"
@@ -22,6 +23,18 @@ def install(world, *options, name=NAME):
     done = cli(world, "install-kernel", "--user", f"--name={name}", *options)
     assert done.returncode == 0, done.stderr
     return world.home / ".local/share/jupyter/kernels" / name
+
+
+def install_on(world, host, *options):
+    """`host` is `bubblewrap`, `landlock` or `container`, which has no namespaces and no `pidfd_getfd`."""
+    if host == "bubblewrap":
+        need_bubblewrap()
+    folder = install(world, f"--backend={HOSTS[host][0]}", *options)
+    if host == "container":
+        spec = json.loads((folder / "kernel.json").read_text())
+        spec["argv"][:0] = shim_argv(host, ["env"], execute=True)
+        (folder / "kernel.json").write_text(json.dumps(spec))
+    return folder
 
 
 class LockedKernel(Kernel):
@@ -45,6 +58,16 @@ class LockedKernel(Kernel):
         assert cell.error is None, cell.text
         return cell.stdout.strip()
 
+    def control(self, kind, **content):
+        """Sends a request on the control channel, and returns the content of its reply."""
+        message = self.client.session.msg(kind, content)
+        self.client.control_channel.send(message)
+        while (reply := self.client.get_control_msg(timeout=90))["parent_header"]["msg_id"] != message[
+            "msg_id"
+        ]:
+            pass
+        return reply["content"]
+
     def ask(self, code):
         """Starts a cell that needs an approval. Returns the cell, and the id that it shows."""
         cell = self.submit(code)
@@ -62,3 +85,17 @@ def watching(world):
             yield lambda: json.loads(watcher.stdout.readline())
         finally:
             watcher.kill()
+
+
+def wait_until_watched(kernel, next_request):
+    """A watcher takes a moment to find a kernel, and until then each request is denied."""
+    target = kernel.world.outside / "is-anyone-there"
+    for _ in range(300):
+        cell = kernel.submit(f"import time; time.sleep(0.1); open({str(target)!r}, 'w')")
+        kernel.until(lambda cell=cell: cell.displays or cell.reply)
+        if cell.displays:
+            next_request()
+            kernel.manager.interrupt_kernel()
+            kernel.finish(cell)
+            return
+    raise AssertionError("the watcher never came")

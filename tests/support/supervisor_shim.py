@@ -5,6 +5,7 @@ Names resolve only through the options, so no test can reach a real resolver.
 
 import errno
 import json
+import os
 import socket
 import sys
 
@@ -45,4 +46,6 @@ if refusals:
     syscalls.prctl(syscalls.PR_SET_NO_NEW_PRIVS, 1)
     seccomp.install(bpf.compile_rules(refusals), 0)
 
+if options.get("execute"):
+    os.execv(sys.argv[2], sys.argv[2:])
 main(*sys.argv[2:])

@@ -150,6 +150,7 @@ class LinuxEnclosure:
             marker = tree.marker
             self._watched[marker] = _Watched(watcher, floor)
             tree.ended.add_done_callback(lambda _: self._watched.pop(marker))
+            tree.regrant = partial(cell.tell_broker, "regrant", marker)
             settled = (*floor.settled, *prepared.read_only) if floor and trap_reads else None
             terminal = os.ttyname(launch.stdio[0]) if launch.terminal else None
             split = prepared.plan.regions[0].split if floor and not trap_reads else frozenset()

@@ -69,7 +69,9 @@ def plan_floor(access: Access, host: Host) -> FloorPlan:
     growing = tuple(
         folder
         for folder in sorted(reading.split)
-        if (verdict := files.check(folder, WRITE)).allowed or verdict.source == SHARED_TEMP
+        if (verdict := files.check(folder, WRITE)).allowed
+        or verdict.source == SHARED_TEMP
+        or (access.lasting and files.is_read_only_workspace(folder))
     )
     trap_reads = bool(host.abi) and broker and (bool(growing) or host.thorough)
     regions = [reading]

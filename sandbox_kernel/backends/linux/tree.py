@@ -21,6 +21,8 @@ class ProcessTree:
         self.reaped_peak_memory = 0
         # Whether it was ended because a helper went away.
         self.lost = False
+        # Replaces the path grants that the broker holds for it, and has it ask anew about the rest.
+        self.regrant: Callable[[dict[str, int]], None] | None = None
         self._roots, self._doom = roots, doom
 
     def reaped(self, code: int | None, cpu_time: float, peak_memory: int) -> None:

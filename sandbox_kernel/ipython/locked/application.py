@@ -1,6 +1,8 @@
 """ipykernel, on the listening sockets that it was handed in place of a connection file."""
 
 import os
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import zmq
@@ -60,6 +62,18 @@ class _Application(kernelapp.IPKernelApp):
         """The launcher answers it."""
 
 
+def _move_completion_cache(kernel: Any, folder: str) -> None:
+    """Jedi finds nothing if it cannot write its cache. It is slow to import, so this waits for a use."""
+    complete = kernel.do_complete
+
+    def do_complete(*arguments: Any) -> Any:
+        with suppress(ImportError):
+            vars(import_module("jedi.settings"))["cache_directory"] = folder
+        return complete(*arguments)
+
+    kernel.do_complete = do_complete
+
+
 def run_kernel(listeners: dict[str, int], key: str, users_profile: str, arguments: list[str]) -> None:
     # IPython takes config and start-up files from these folders too, and writes to none of them.
     ENV_CONFIG_DIRS.insert(0, users_profile)
@@ -68,6 +82,7 @@ def run_kernel(listeners: dict[str, int], key: str, users_profile: str, argument
     application.default_extensions.append("sandbox_kernel")
     application.listeners, application.inner_key = listeners, key
     application.initialize(arguments)
+    _move_completion_cache(application.kernel, f"{application.ipython_dir}/jedi")
     shell = application.shell
     shell.events.register("pre_execute", lambda: begin_cell(shell))
     application.start()

@@ -11,7 +11,6 @@ from ...api import ambient, client
 from ...api.sandbox import Sandbox
 from ...drivers.local import Link
 from ...policy.errors import SandboxError
-from ...policy.model import Limits, Policy
 from ...supervisor import messages as m
 from ...supervisor.guest.greeting import Greeting
 from ..cell_display import current_origin
@@ -54,7 +53,10 @@ class LockedNotebook(Notebook):
                 self._sandbox = Sandbox._from_setup(self._greeting.sandbox, self._greeting.setup)
             return self._sandbox
 
-    def _setup(self, policy: Policy, limits: Limits, backend: str | None) -> m.Setup:
+    def next_setup(self) -> m.Setup:
+        return self._greeting.setup
+
+    def change(self, **asked: object) -> None:
         raise ambient.refusal("Changing the policy")
 
 

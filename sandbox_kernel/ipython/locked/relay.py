@@ -92,6 +92,8 @@ class Relay:
             if kind == "status":
                 # What was refused in a cell must be shown before the cell is over.
                 self._hear_supervisor()
+            elif kind == "execute_reply":
+                self._link.tell(m.EndCell())
             for cleaned in self._filter.clean(channel, message, buffers):
                 self._front.send(channel, route, *cleaned)
         except (ValueError, RecursionError) as error:

@@ -64,7 +64,7 @@ class GuestConnection:
             if data is None:
                 raise PolicyError(
                     f"A locked kernel can have {MOST_OPEN_REQUESTS} requests, with {format_size(MOST_DATA)} "
-                    "of input, under way at once. Wait for some to end, or give stdin as an open file."
+                    "of input, under way at once. Wait for some to end, or write less at a time."
                 )
             value, data = await self._serve(framing.unpack(text, m.Requests), data)
             self.send(m.Reply(ticket, value), data)

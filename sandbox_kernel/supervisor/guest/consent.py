@@ -25,30 +25,32 @@ class GuestApprovals(Approvals):
         super().__init__(emit)
         self._unwatched_for, self._began = unwatched_for, time.monotonic()
 
-    def _is_watched(self, patience: float) -> bool:
-        absent = self._unwatched_for()
-        return time.monotonic() - self._began < _BETWEEN_LOOKS if absent is None else absent < patience
+    def _was_watched_within(self, seconds: float) -> bool:
+        return (absent := self._unwatched_for()) is not None and absent < seconds
 
     async def ask(self, request: m.ApprovalRequest, bound_to: str, timeout: float | None) -> Ruling:
-        while self._unwatched_for() is None and self._is_watched(0):
+        request = replace(
+            request,
+            # The kernel's own account of the cell's code could be false, so none is shown.
+            command="Python cell" if request.process_id == KERNEL else request.command,
+            answers=tuple(answer for answer in request.answers if not (bound_to and answer == "always")),
+        )
+        while self._unwatched_for() is None and time.monotonic() - self._began < _BETWEEN_LOOKS:
             await asyncio.sleep(0.05)
-        if not self._is_watched(_BETWEEN_LOOKS):
+        if not self._was_watched_within(_BETWEEN_LOOKS):
             self._emit(m.Answered(request, "unwatched", process=request.process_id))
             return Ruling("deny")
-        answers = [answer for answer in request.answers if not (bound_to and answer == "always")]
-        if request.process_id == KERNEL:
-            # What the kernel is given, it keeps until it ends, so no answer may promise less.
-            answers = ["session", *(answer for answer in answers if answer in ("always", "deny"))]
-        asking = asyncio.create_task(super().ask(replace(request, answers=tuple(answers)), bound_to, timeout))
+        minding = asyncio.create_task(self._expire_when_left())
         try:
-            while not (await asyncio.wait([asking], timeout=1))[0]:
-                for entry in [] if self._is_watched(_ABSENCE) else list(self._open.values()):
-                    self._close(entry, Ruling("expired"))
+            return await super().ask(request, bound_to, timeout)
         finally:
-            asking.cancel()
-        ruling = asking.result()
-        # A secret serves only the one who asked, and must not become a grant to every command.
-        return Ruling("once") if ruling.answer == "session" and "session" not in request.answers else ruling
+            minding.cancel()
+
+    async def _expire_when_left(self) -> None:
+        while self._was_watched_within(_ABSENCE):
+            await asyncio.sleep(1)
+        for entry in list(self._open.values()):
+            self._close(entry, Ruling("expired"))
 
 
 class GuestGrants(Grants):

@@ -31,6 +31,7 @@ class Host:
     ) -> None:
         self._box, self._tell_owner, self._desk = box, tell_owner, desk
         self._connection: GuestConnection | None = None
+        self._kernel: KernelRun | None = None
         self._scratch = Scratch()
 
     async def start(self, command: m.Command, serve_as_owner: Serve) -> Addresses:
@@ -51,7 +52,7 @@ class Host:
             socket.send_fds(ours, [b"\0"], listeners)
         reader, writer = await asyncio.open_unix_connection(sock=ours)
         writer.write(framing.pack(Greeting(box.id, shown, addresses.key, self._own_folder())))
-        kernel = box.runs[KERNEL] = KernelRun(box, command, theirs)
+        kernel = self._kernel = box.runs[KERNEL] = KernelRun(box, command, theirs)
         self._connection = GuestConnection(reader, writer, Role(box, kernel, shown, serve_as_owner).serve)
         return addresses
 
@@ -59,6 +60,10 @@ class Host:
         rulebook = self._box.rulebook
         lasting = rulebook.access({}, Policy()).files.check(rulebook.folders.cache, WRITE).allowed
         return f"{rulebook.folders.cache if lasting else rulebook.folders.temp}/locked-kernel"
+
+    def end_cell(self) -> None:
+        if self._kernel:
+            self._kernel.renew_access()
 
     def route(self, event: m.Event, data: bytes) -> None:
         """The guest hears of its own commands, and never of a request, which is not its to answer."""

@@ -1,6 +1,7 @@
 """The kernel as one more confined command, and the commands that it starts."""
 
 import socket
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,9 @@ from msgspec import structs
 
 from ...backends.base import Launch
 from ...policy.decide import Decision
+from ...policy.errors import SandboxError
 from ...policy.grants import Need
+from ...policy.model import Limits, Policy
 from .. import messages as m
 from ..admission import Admission, admit
 from ..command import Run
@@ -16,7 +19,6 @@ from ..mediator import Mediator
 from .greeting import KERNEL
 
 if TYPE_CHECKING:
-    from ...policy.model import Limits
     from ..sandbox import Box
 
 HOW_TO_ALLOW = "open the Sandbox panel or run `sandbox-kernel requests --watch`, and try again"
@@ -41,7 +43,7 @@ class GuestRun(Run):
     mediator: _Mediator
 
     def __init__(
-        self, box: "Box", start: m.Start, admission: Admission, limits: "Limits", stdin: bytes | None
+        self, box: "Box", start: m.Start, admission: Admission, limits: Limits, stdin: bytes | None
     ) -> None:
         admission = replace(admission, hint=HOW_TO_ALLOW if admission.decision.action == "ask" else "")
         super().__init__(box, start, admission, limits, stdin)
@@ -62,12 +64,27 @@ class KernelRun(GuestRun):
         )
         limits = replace(box.rulebook.setup.limits, wall_time=None, cpu_time=None)
         super().__init__(box, m.Start(process=KERNEL, command=command), admission, limits, None)
+        self._ungranted = box.rulebook.access({}, Policy())
         self.task.add_done_callback(lambda _: stream.close())
 
     def _amended(self, launch: Launch) -> Launch:
-        return replace(launch, stdio=(self._stream.fileno(), *launch.stdio[1:]))
+        stdio = (self._stream.fileno(), *launch.stdio[1:])
+        return replace(launch, stdio=stdio, access=replace(launch.access, lasting=True))
+
+    def renew_access(self) -> None:
+        """Between cells it loses what it was given once, and what has been revoked."""
+        granted = []
+        # A store of grants that cannot be read grants nothing.
+        with suppress(SandboxError):
+            granted = [Need(grant.kind, grant.target) for grant in self._box.grants.unbound()]
+        access = self._rulebook.extend(self._ungranted, granted, self._rulebook.setup.owner.environ)
+        if access != self.mediator.access:
+            self.mediator.access = access
+            if regrant := getattr(self._tree, "regrant", None):
+                regrant(access.files.grants)
 
     def begin_cell(self, cell: str | None, request: str) -> None:
         self._command = structs.replace(self._command, cell=cell)
+        self.renew_access()
         self.mediator.begin_cell(cell)
         self._box.emit(m.CellBegan(request, process=KERNEL))

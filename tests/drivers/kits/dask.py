@@ -1,7 +1,6 @@
 from contextlib import contextmanager
 
 from support.driver_kit import Kit
-
 from support.local_cluster import local_cluster
 
 

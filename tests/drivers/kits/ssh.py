@@ -1,7 +1,6 @@
 from contextlib import closing, contextmanager
 
 from support.driver_kit import Kit
-
 from support.sshd import Sshd
 
 

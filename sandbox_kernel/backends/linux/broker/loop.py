@@ -121,6 +121,9 @@ class Broker:
                     self.terminals.adopt(terminal)
         elif order == "made":
             self.made_in_temp |= details[0]
+        elif order == "regrant":
+            if found := self._commands.get(details[0]):
+                found.files, found.routes, found.sockets = replace(found.files, grants=details[1]), {}, set()
         elif order == "verdict":
             self._resume(*details)
         elif doomed := self._commands.get(details[0]):

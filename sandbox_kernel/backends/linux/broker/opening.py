@@ -138,7 +138,9 @@ def _open_existing(call: Call, target: Target, flags: int) -> int:
         stat.S_IFDIR,
     ):
         raise failure(errno.EACCES)
-    elif verdict.allowed and path not in files.read_carved and not may_write(call, path):
+    elif verdict.allowed and not (
+        path in files.read_carved or may_write(call, path) or files.is_read_only_workspace(path)
+    ):
         # The floor has covered it since the launch. We would open it with more of root's rights than it has.
         return CONTINUE
     if kind == stat.S_IFIFO:
