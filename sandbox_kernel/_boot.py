@@ -10,7 +10,9 @@ import sys
 
 def helper_argv(module: str, import_path: list[str], *args: object) -> list[str]:
     here = os.path.realpath(__file__)
-    return [sys.executable, "-I", "-S", here, module, os.pathsep.join(import_path), *map(str, args)]
+    # On Windows an environment's python.exe only starts the real one, under another process id.
+    python = vars(sys)["_base_executable"] if sys.platform == "win32" else sys.executable
+    return [python, "-I", "-S", here, module, os.pathsep.join(import_path), *map(str, args)]
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import Any
 from ..api.terminal_text import drawn_lines
 from ..policy.display import visible
 from ..policy.grants import Need
+from ..policy.output_text import output_text
 
 PAGE = 8000
 # Escape codes and progress bars can take up most of the raw output, so more is looked at than is kept.
@@ -18,7 +19,7 @@ NOT_GIVEN = "Do not ask for this again. Go on without it, or tell the user what 
 
 
 def plain(data: bytes) -> str:
-    return "\n".join(drawn_lines(data.decode(errors="replace")))
+    return "\n".join(drawn_lines(output_text(data)))
 
 
 def both_ends(text: str, room: int) -> str:

@@ -102,7 +102,7 @@ class Client:
     def _write(self) -> None:
         with suppress(OSError):
             while (frame := self._outbox.get()) is not None:
-                self._link.stream.sendall(frame, socket.MSG_NOSIGNAL)
+                self._link.stream.sendall(frame, getattr(socket, "MSG_NOSIGNAL", 0))
 
     def _read(self) -> None:
         problem = ""

@@ -1,11 +1,11 @@
 """Typed events for any number of listeners. Each listener has its own queue and pace."""
 
-import codecs
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from ..policy.output_text import output_decoder
 from ..policy.results import Result, Violation
 from ..supervisor import messages as m
 from .job import Follower, Job
@@ -71,7 +71,7 @@ class Decoder:
 
     def __init__(self, on_text: Callable[[int, str], object]) -> None:
         self._on_text = on_text
-        self._decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in m.STREAMS]
+        self._decoders = [output_decoder() for _ in m.STREAMS]
 
     def feed(self, stream: int, data: bytes, *, final: bool = False) -> None:
         if text := self._decoders[stream].decode(data, final):

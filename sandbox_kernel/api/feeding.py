@@ -3,9 +3,11 @@
 import io
 import os
 import select
+import sys
 from collections.abc import Callable
 from typing import Any
 
+from .._posix import pread
 from ..policy.errors import PolicyError, SandboxError
 from ..supervisor import messages as m
 from .client import start_thread
@@ -70,6 +72,10 @@ def _unreadable(error: Exception) -> PolicyError:
 
 def _from_descriptor(file: Any, raw: io.FileIO) -> Feed | None:
     """Works on a copy of the descriptor, since the caller of `spawn` may close the file at once."""
+    if sys.platform == "win32" and not raw.seekable():
+        # A pipe cannot be polled, so the read waits.
+        pipe = os.dup(raw.fileno())
+        return Feed(lambda: os.read(pipe, _PIECE), pipe)
     if not raw.seekable():
         pipe, waiting = os.dup(raw.fileno()), select.poll()
         waiting.register(pipe, select.POLLIN)
@@ -86,7 +92,7 @@ def _from_descriptor(file: Any, raw: io.FileIO) -> Feed | None:
 
     def read() -> bytes:
         nonlocal position
-        data = os.pread(copy, _PIECE, position)
+        data = pread(copy, _PIECE, position)
         position += len(data)
         return data
 

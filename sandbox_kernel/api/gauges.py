@@ -74,7 +74,7 @@ class Gauges:
             return Reading("CPU", "container", self._rate(cgroup, seconds), quota, "cores")
         # Offline CPUs leave holes in the numbering, but none in `times`.
         own = [times[number] for number in allowed] if max(allowed) < len(times) else times
-        seconds = sum(cpu.user + cpu.nice + cpu.system for cpu in own)
+        seconds = sum(cpu.user + getattr(cpu, "nice", 0) + cpu.system for cpu in own)
         scope = "container" if len(own) < len(times) else "machine"
         return Reading("CPU", scope, self._rate(allowed, seconds), len(own), "cores")
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 
+from .._posix import SIGKILL
 from ..policy.errors import PolicyError, SandboxDeniedError, SandboxError
 from ..policy.results import Result
 from ..supervisor import messages as m
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 def signal_number(signal: object) -> int:
     """Reads `9`, `"9"`, `"kill"` or `"SIGKILL"`."""
     text = str(int(signal) if isinstance(signal, signals.Signals) else signal).strip().upper()
+    if text in ("9", "KILL", "SIGKILL"):
+        return SIGKILL
     if text.isdecimal() and int(text) in signals.valid_signals():
         return int(text)
     with suppress(KeyError):

@@ -83,8 +83,13 @@ async def _open(name: str, placement: Placement, trial: Trial) -> Enclosure:
             raise BackendError(NO_MOUNTS)
         if isinstance(enclosure, Preparing):
             await enclosure.prepare(trial.access)
-        unmounted = replace(trial.access, files=replace(trial.access.files, mounts={}))
-        await _try(enclosure, replace(trial, access=unmounted))
+        if sys.platform == "win32" and name == "windows":
+            from .windows.enclosure import try_jobs
+
+            await try_jobs(trial.access)
+        else:
+            unmounted = replace(trial.access, files=replace(trial.access.files, mounts={}))
+            await _try(enclosure, replace(trial, access=unmounted))
     except BaseException:
         await enclosure.close()
         raise

@@ -5,6 +5,8 @@ import sys
 
 if sys.platform == "linux":
     from .linux import system as _own
+elif sys.platform == "win32":
+    from .windows import system as _own
 else:
     from .portable import system as _own
 

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import sys
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 
@@ -41,6 +42,10 @@ def supervisor_argv(descriptor: int) -> list[str]:
 
 def start_supervisor() -> Link:
     """Holding our end of the stream is what makes this process the owner."""
+    if sys.platform == "win32":
+        from .windows import start_on_windows
+
+        return Link(*start_on_windows(helper_argv("supervisor.windows.main", import_path(), os.getpid())))
     ours, theirs = socket.socketpair()
     ours.setblocking(True)
     with theirs:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
+from .._posix import SIGKILL
 from ..api.job import Job
 from ..api.process import Process
 from ..policy.errors import SandboxError
@@ -107,7 +108,7 @@ class ScriptProcess:
         self.send_signal(signal.SIGTERM)
 
     def kill(self) -> None:
-        self.send_signal(signal.SIGKILL)
+        self.send_signal(SIGKILL)
 
     async def wait(self) -> int:
         while (code := self.returncode) is None:

@@ -1,6 +1,7 @@
 """The routes that take a line of shell: `!`, `!!`, `x = !`, and the magics and aliases built on them."""
 
 import os
+import sys
 import warnings
 from subprocess import CalledProcessError
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from IPython.utils.text import LSString, SList
 
 from ..policy.errors import SandboxError
+from ..policy.output_text import output_text
 from ..policy.results import REFUSED_EXIT_CODE
 from .notebook import Notebook
 from .output import CellOutput
@@ -28,7 +30,9 @@ class LineRoutes:
     def system_piped(self, cmd: str) -> None:
         """Runs a command in the sandbox, on a terminal of its own, and shows its output."""
         __tracebackhide__ = True
-        run = self._run(self._shell.var_expand(cmd, depth=1), "pty")
+        run = self._run(
+            self._shell.var_expand(cmd, depth=1), "separate" if sys.platform == "win32" else "pty"
+        )
         self._report(cmd, _as_signal(run.exit_code))
 
     def system_raw(self, cmd: str) -> None:
@@ -47,7 +51,7 @@ class LineRoutes:
         text = self._shell.var_expand(cmd, depth=depth + 1)
         captured = bytearray()
         self._report(cmd, self._run(text, "combined", captured).exit_code)
-        output = captured.decode(errors="replace")
+        output = output_text(captured)
         return SList(output.splitlines()) if split else LSString(output)
 
     def _run(self, text: str, streams: str, capture: bytearray | None = None) -> Run:
@@ -77,7 +81,7 @@ class LineRoutes:
 
 def _as_signal(exit_code: int) -> int:
     """A shell reports its child's death by signal N as 128 + N."""
-    return 128 - exit_code if exit_code > 128 else exit_code
+    return 128 - exit_code if exit_code > 128 and sys.platform != "win32" else exit_code
 
 
 def _without_pagers() -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Shows a command's output in its cell, at a pace and a size that a browser can take."""
 
-import codecs
 import os
 import sys
 import threading
@@ -8,6 +7,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
+from ..policy.output_text import output_decoder
 from .excerpt import Excerpt, looks_binary, plain_start
 from .origin import cell_context
 
@@ -28,7 +28,7 @@ class _Stream:
         self._in_front_end = hasattr(file, "pub_thread")
         # What goes to `%%capture` or a file is data, and stays whole.
         self._watched = self._in_front_end or (hasattr(file, "isatty") and file.isatty())
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = output_decoder()
         self._excerpt = Excerpt(run.output_limit)
         self._sample = b""
         self._binary = self._binary_noted = False

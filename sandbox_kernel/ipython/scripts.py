@@ -1,5 +1,6 @@
 """The routes that take a cell: `%%script`, `%%bash` and their kin, and `%%sandbox`."""
 
+import sys
 from subprocess import CalledProcessError
 from typing import Any
 
@@ -8,6 +9,7 @@ from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from .._imports import trusted_import
 from ..policy.model import Limits, Policy
+from ..policy.output_text import output_text
 from .notebook import Notebook
 from .output import CellOutput
 from .running import ProgramMissingError, Run
@@ -16,7 +18,7 @@ from .running import ProgramMissingError, Run
 def run_script_magic(notebook: Notebook, magics: Any, line: str, cell: str) -> None:
     """Stands in for `ScriptMagics.shebang`, and takes its options from its parser."""
     __tracebackhide__ = True
-    options, argv = magics.shebang.parser.parse_known_args(arg_split(line, posix=True))
+    options, argv = magics.shebang.parser.parse_known_args(arg_split(line, posix=sys.platform != "win32"))
     if not argv:
         raise UsageError("%%script needs a program to run the cell with, as in `%%script bash`.")
     script = _script(cell)
@@ -62,7 +64,7 @@ def _run_to_end(run: Run, script: str, names: tuple[str | None, str | None], mus
     def store() -> None:
         for name, data in zip(names, (out, err), strict=True):
             if name and data is not None:
-                run.notebook.shell.user_ns[name] = data.decode(errors="replace")
+                run.notebook.shell.user_ns[name] = output_text(data)
 
     try:
         run.show_in(CellOutput(run, (out, err)))

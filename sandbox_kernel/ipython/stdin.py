@@ -151,6 +151,10 @@ def _line_mode(terminal: int, *, echo: bool) -> Iterator[None]:
 
 
 def _ask_terminal(prompt: str, password: bool, until: Callable[[], bool]) -> str | None:
+    if sys.platform == "win32":
+        from .windows_console import ask_console
+
+        return ask_console(prompt, password, until)
     terminal, line = sys.stdin.fileno(), b""
     with _line_mode(terminal, echo=not password):
         print(prompt, end="", flush=True)

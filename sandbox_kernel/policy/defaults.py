@@ -1,10 +1,19 @@
 """The tables behind the default policy. Paths that start with `~/` are in the home."""
 
 import re
+import sys
 
 from .profiles import PROFILES
 
+_HIDDEN_ON_WINDOWS = (
+    *("~/_netrc", "~/AppData/Roaming/gcloud", "~/AppData/Roaming/GitHub CLI", "~/AppData/Roaming/gnupg"),
+    *("~/AppData/Roaming/postgresql", "~/AppData/Roaming/rclone", "~/AppData/Roaming/Mozilla"),
+    *("~/AppData/Roaming/Microsoft/Credentials", "~/AppData/Roaming/Microsoft/Protect"),
+    *("~/AppData/Local/Microsoft/Credentials", "~/AppData/Local/Microsoft/Edge", "~/AppData/Local/Google"),
+)
+
 HIDDEN_IN_HOME = (
+    *(_HIDDEN_ON_WINDOWS if sys.platform == "win32" else ()),
     *("~/.ssh", "~/.gnupg", "~/.password-store", "~/.local/share/keyrings", "~/.pki"),
     *("~/.aws", "~/.azure", "~/.config/gcloud", "~/.boto", "~/.s3cfg", "~/.oci", "~/.config/doctl"),
     *("~/.kube", "~/.docker/config.json", "~/.config/containers/auth.json", "~/.config/rclone"),
@@ -38,6 +47,12 @@ HARMLESS_IN_HOME = (
     *(".gitignore", ".dockerignore", ".DS_Store"),
 )
 
+# Windows keeps in these what other systems keep in dot entries.
+PROTECTED_IN_HOME: tuple[str, ...] = (
+    ("~/AppData", "~/Documents/PowerShell", "~/Documents/WindowsPowerShell")
+    if sys.platform == "win32"
+    else ()
+)
 PROTECTED_IN_WORKSPACE = (".ssh", ".aws", ".npmrc", ".netrc", ".hg", ".svn")
 PROTECTED_MODULES = ("ipykernel_launcher", "sandbox_kernel")
 PROTECTED_IN_GIT = ("hooks", "config", "config.worktree", "commondir", "gitdir", "objects/info/alternates")

@@ -1,7 +1,8 @@
 """Who may read and write where.
 
 Invariants:
-- Every path is absolute and free of symlinks; whoever builds the rules resolves them.
+- Every path is absolute and free of symlinks; whoever builds the rules resolves them. On Windows it is
+  spelled as in `windows_paths`, and `/` stands above all drives and shares.
 - In one layer the deepest rule wins, and a mark beneath that rule can only lower what it gives.
 - A grant lifts the defaults at or above its own path. It never passes an explicit rule or a cap.
 - A path in a mount has the verdict of the host's path that it shows. Rules and grants name the latter.
@@ -28,12 +29,12 @@ def lineage(path: str) -> Iterator[str]:
     """The path, then each folder above it, ending with `/`."""
     while len(path) > 1:
         yield path
-        path = path[: path.rfind("/")]
+        path = path.rpartition("/")[0]
     yield "/"
 
 
 def parent(path: str) -> str:
-    return path[: path.rfind("/")] or "/"
+    return path.rpartition("/")[0] or "/"
 
 
 def join(folder: str, name: str) -> str:

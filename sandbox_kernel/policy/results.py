@@ -5,6 +5,7 @@ from functools import cached_property
 
 from .changes import Changes
 from .errors import SandboxError
+from .output_text import output_text
 
 REFUSED_EXIT_CODE = 126
 
@@ -48,11 +49,11 @@ class Result:
 
     @cached_property
     def stdout(self) -> str:
-        return self.stdout_bytes.decode(errors="replace")
+        return output_text(self.stdout_bytes)
 
     @cached_property
     def stderr(self) -> str:
-        return self.stderr_bytes.decode(errors="replace")
+        return output_text(self.stderr_bytes)
 
     def __repr__(self) -> str:
         shown = {"outcome": self.outcome, "exit_code": self.exit_code}

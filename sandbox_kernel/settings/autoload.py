@@ -152,10 +152,13 @@ def _write(path: str, source: bytes, *, shared: bool) -> None:
         with open(descriptor, "wb") as file:
             file.write(source)
             file.flush()
-            if old:
+            if old and sys.platform != "win32":
                 with suppress(PermissionError):
                     os.fchown(descriptor, old.st_uid, old.st_gid)
-            os.fchmod(descriptor, stat.S_IMODE(old.st_mode) if old else 0o644)
+            os.chmod(
+                descriptor if os.chmod in os.supports_fd else draft,
+                stat.S_IMODE(old.st_mode) if old else 0o644,
+            )
             os.fsync(descriptor)
         os.replace(draft, target)
     except BaseException:

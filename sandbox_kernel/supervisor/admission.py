@@ -3,6 +3,7 @@
 import glob
 import os
 import shlex
+import sys
 from dataclasses import dataclass
 from itertools import islice
 
@@ -159,7 +160,15 @@ def admit(command: Command, rulebook: Rulebook, grants: Grants) -> Admission:
     text, argv, judged = _texts(command)
     base = setup.cwd or setup.workspace
     cwd = absolute(command.cwd or ".", home=rulebook.surveyor.home, base=base).removesuffix("/.")
-    classification = classify(judged, home=rulebook.surveyor.home, cwd=cwd)
+    if sys.platform == "win32":
+        from ..backends.windows.command_line import chosen_shell, shell_argv
+        from ..policy.shell.windows import classify_on_windows
+
+        if isinstance(command.command, str):
+            argv = shell_argv(chosen_shell(setup.backend_options), command.command)
+        classification = classify_on_windows(judged)
+    else:
+        classification = classify(judged, home=rulebook.surveyor.home, cwd=cwd)
     kinds = kinds_of(classification)
     held = [grant for grant in grants.current() if is_bound_to(grant.bound_to, kinds)]
     access = rulebook.access(command.owner_env or command.env, narrower, held)

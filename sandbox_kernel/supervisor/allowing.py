@@ -14,18 +14,20 @@ from ..policy.profiles import PROFILES, expand_hosts
 from .rulebook import Rulebook
 from .site import moved_by_variables
 
+_COMMON_STEPS = ("config", "cache", "local", "share", "appdata", "roaming")
+
 
 def secrets_by_name() -> dict[str, tuple[str, ...]]:
     named: dict[str, tuple[str, ...]] = {}
     for path in HIDDEN_IN_HOME:
-        steps = (step.lstrip(".") for step in path.split("/")[1:])
-        name = next(step for step in steps if step not in ("config", "cache", "local", "share"))
+        steps = (step.lstrip("._").lower() for step in path.split("/")[1:])
+        name = next(step for step in steps if step not in _COMMON_STEPS)
         named[name] = (*named.get(name, ()), path)
     return named | {name: profile.logins for name, profile in PROFILES.items() if profile.logins}
 
 
 def _secret_paths(name: str, rulebook: Rulebook) -> list[str]:
-    if "/" in name:
+    if "/" in name or os.sep in name:
         return [rulebook.surveyor.real(name)]
     known = secrets_by_name()
     if (paths := known.get(name.lower().lstrip("."))) is None:

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import pwd
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
@@ -12,6 +11,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, BinaryIO
 
+from .._posix import O_PLAIN, account, pread
 from ..policy.errors import SandboxUnavailableError
 from ..policy.redact import MARK, names_secret, redact, redact_argv
 from .state_files import locked
@@ -84,14 +84,6 @@ def _line(head: dict[str, Any], facts: dict[str, Any], longest: int) -> bytes:
     return line.encode("ascii") + b"\n"
 
 
-def _user_name() -> str:
-    # USER and LOGNAME are the user's to choose. Containers often run a uid that has no name.
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())
-
-
 def _rotated(folder: str) -> list[tuple[int, str]]:
     """Newest first."""
     matches = filter(None, map(_ROTATED.fullmatch, os.listdir(folder)))
@@ -112,7 +104,7 @@ class AuditLog:
         self._limit = limit
         self._file_limit = limit // _FILES
         self._pruned = False
-        self._user = _user_name()
+        self._user = account()[0]
         self._syslog = SyslogSender(syslog) if syslog else None
 
     def record(self, event: str, **facts: object) -> None:
@@ -139,12 +131,12 @@ class AuditLog:
     def _append(self, line: bytes) -> bool:
         """False if the current file is full."""
         # NFS has no atomic append. It shows other clients' writes only between an open and a close.
-        file = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        file = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT | O_PLAIN, 0o600)
         try:
             if size := os.lseek(file, 0, os.SEEK_END):
                 if size + len(line) >= self._file_limit:
                     return False
-                if os.pread(file, 1, size - 1) != b"\n":
+                if pread(file, 1, size - 1) != b"\n":
                     line = b"\n" + line
             while line:
                 line = line[os.write(file, line) :]

@@ -11,6 +11,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 
+from .._posix import O_PLAIN, O_UNBLOCKED
 from .removal import remove_tree, tree_size
 from .state_files import make_private_folder, workspace_key
 
@@ -21,11 +22,11 @@ _STAMP = "last-trim"
 
 
 def _touch(path: str) -> None:
-    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | O_PLAIN | O_UNBLOCKED, 0o600)
     try:
         # The kernel's own file times are too coarse to order two uses in a row.
         now = time.time_ns()
-        os.utime(file, ns=(now, now))
+        os.utime(file if os.utime in os.supports_fd else path, ns=(now, now))
     finally:
         os.close(file)
 

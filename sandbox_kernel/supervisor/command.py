@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import sys
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from .._posix import SIGKILL
 from ..backends.base import BackendError, Launch, LaunchError, Tree
 from ..policy import advice
 from ..policy.errors import SandboxError
@@ -18,7 +20,6 @@ from ..policy.model import Limits
 from ..policy.narrowing import limit_values
 from ..policy.results import REFUSED_EXIT_CODE, Usage, outcome_of
 from . import messages as m
-from . import terminal
 from .admission import Admission
 from .command_env import confined_env, outside_env
 from .framing import ClosedPipeError
@@ -27,8 +28,13 @@ from .metering import Meter
 from .metering.source import describe
 from .notes import block_note, limit_note
 from .output import Output
-from .plumbing import Plumbing
 from .removal import remove_tree
+
+if sys.platform == "win32":
+    from .windows.plumbing import Plumbing
+else:
+    from . import terminal
+    from .plumbing import Plumbing
 
 if TYPE_CHECKING:
     from .sandbox import Box
@@ -270,7 +276,7 @@ class Run:
             self.notices += advice.sandbox_line(_HELPER_LOST)
         if self._stopped_for and code == 0 and self._had_returned:
             # The first process did well, but the record is now about the jobs that it left.
-            code = -signal.SIGKILL
+            code = -SIGKILL
         outcome = outcome_of(code, stopped_for=self._stopped_for, violated=bool(violations))
         lines = [advice.sandbox_line(problem) for problem in self.output.problems()]
         remedies: list[Need] = []
@@ -333,7 +339,7 @@ class Run:
             await self._tree.kill()
 
     async def signal(self, number: int) -> None:
-        if number == signal.SIGKILL:
+        if number == SIGKILL:
             await self.cancel(now=True)
         elif self._tree:
             self._tree.signal(number)

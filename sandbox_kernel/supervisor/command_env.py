@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 
 from ..backends.base import Access
@@ -42,6 +43,10 @@ def confined_env(
     proxy_port: int | None,
 ) -> dict[str, str]:
     temp, files = rulebook.folders.temp, access.files
+    if sys.platform == "win32":
+        from .windows.environment import command_env
+
+        return command_env(given, None if rulebook.setup.notebook else temp)
     env = environment.without_secrets(given) | {"PWD": cwd}
     if (
         not rulebook.setup.notebook

@@ -5,12 +5,15 @@ dies, and a forked child does not inherit it. Names are never used twice, so a s
 Each name is `KERNEL.KIND.SERIAL`, and each file is a JSON object whose `version` says what else it holds.
 """
 
-import fcntl
 import json
 import os
+import sys
 import time
 from contextlib import suppress
 from typing import Any, NamedTuple
+
+if sys.platform != "win32":
+    import fcntl
 
 # Of the files, and of what is said on the socket that they name.
 VERSION = 1
@@ -40,7 +43,8 @@ class Beacon:
 
     def publish(self, **content: object) -> None:
         """If it raises, what was published before is withdrawn, since it is no longer true."""
-        if os.getpid() != self._writer:
+        # The panel's socket is a Unix one, so on Windows there is nothing to find.
+        if os.getpid() != self._writer or sys.platform == "win32":
             return
         published = None
         try:

@@ -5,6 +5,7 @@ import re
 import stat
 from contextlib import suppress
 
+from .._posix import O_BINARY, O_UNBLOCKED
 from ..policy.defaults import PROTECTED_IN_GIT
 from ..policy.paths import join, lineage, parent, within
 from .links import absolute
@@ -16,7 +17,7 @@ _MAX_NESTED = 200
 
 def _read(path: str) -> str:
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        descriptor = os.open(path, os.O_RDONLY | O_BINARY | O_UNBLOCKED)
     except (OSError, ValueError):
         return ""
     try:

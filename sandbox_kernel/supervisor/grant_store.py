@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -74,7 +75,8 @@ class GrantStore:
     def _read(self) -> bytes | None:
         try:
             # Opening the folder makes an NFS client forget that the file was missing.
-            os.close(os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY))
+            if sys.platform != "win32":
+                os.close(os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY))
             with open(self.path, "rb", buffering=0) as file:
                 return file.readall()
         except FileNotFoundError:
@@ -123,6 +125,8 @@ class GrantStore:
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, self.path)
+        if sys.platform == "win32":
+            return
         folder = os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY)
         # Some network file systems cannot sync a folder.
         with suppress(OSError):

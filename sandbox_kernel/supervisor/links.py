@@ -1,6 +1,7 @@
 """Resolves the policy's own paths, keeping the links on the way: replacing one would redirect the rule."""
 
 import os
+import sys
 import time
 from collections.abc import Iterable, Mapping
 
@@ -18,7 +19,7 @@ def _read_link(path: str) -> str | None:
         return None
 
 
-class Resolver:
+class _Resolver:
     """It remembers what it has seen, so ask `is_current` whenever the disk may have changed.
 
     With `mounts`, it follows a path as a command would, and gives the host's names.
@@ -81,5 +82,16 @@ class Resolver:
         return tuple(dict.fromkeys(link for path in paths for link in self.trace(path)[1]))
 
 
-def absolute(path: str, *, home: str, base: str) -> str:
-    return home + path[1:] if path == "~" or path.startswith("~/") else os.path.join(base, path)
+if sys.platform == "win32":
+    from ..policy import windows_paths
+    from .windows import links
+
+    Resolver = links.Resolver
+    real_path = links.real_path
+    absolute, is_absolute = windows_paths.absolute, windows_paths.is_absolute
+else:
+    Resolver = _Resolver
+    real_path, is_absolute = os.path.realpath, os.path.isabs
+
+    def absolute(path: str, *, home: str, base: str) -> str:
+        return home + path[1:] if path == "~" or path.startswith("~/") else os.path.join(base, path)

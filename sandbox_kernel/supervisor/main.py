@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import resource
 import signal
 import socket
 import traceback
@@ -83,6 +82,8 @@ async def _supervise(stream: socket.socket, owner: int) -> None:
 
 
 def main(descriptor: str, owner: str) -> None:
+    import resource
+
     stream = socket.socket(fileno=int(descriptor))
     stream.set_inheritable(False)
     system.take_charge()

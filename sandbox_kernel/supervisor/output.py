@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from .._posix import O_BINARY, pread
 from ..policy.units import format_size
 
 CHUNK = 2**18
@@ -110,7 +111,7 @@ class Stream:
         try:
             if file.path is None:
                 path = f"{self._folder.path}/{self._name}"
-                self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+                self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | O_BINARY, 0o600)
                 file.path = path
             while self._descriptor is not None and (missing := self.size - file.size):
                 written = os.write(
@@ -128,7 +129,7 @@ class Stream:
         start = self.size - len(self._recent)
         if offset < min(start, self.file.size) and self.path:
             with suppress(OSError), open(self.path, "rb", 0) as file:
-                if data := os.pread(file.fileno(), CHUNK, offset):
+                if data := pread(file.fileno(), CHUNK, offset):
                     return offset, data
         if offset < min(start, len(self._head)):
             return offset, self._head[offset:]

@@ -7,9 +7,13 @@ swapped-in symlink can lead it astray. It climbs through `..` and checks that it
 import errno
 import os
 import stat
+import sys
 from contextlib import suppress
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+if sys.platform == "win32":
+    from .windows import disk
+else:
+    _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _PATH_ONLY = getattr(os, "O_PATH", 0)
 _ATTEMPTS = 20
 # What a call reports when the tree changed after it was listed.
@@ -18,6 +22,9 @@ _CHANGED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EISDIR, errno.ENOTEM
 
 def remove_tree(path: str | os.PathLike[str], *, dir_fd: int | None = None) -> None:
     """Raises `OSError` if something is left, having removed what it could."""
+    if sys.platform == "win32":
+        disk.remove_tree(path)
+        return
     for _ in range(_ATTEMPTS):
         walk = _Walk(path, remove=True, dir_fd=dir_fd)
         if walk.error:
@@ -29,6 +36,8 @@ def remove_tree(path: str | os.PathLike[str], *, dir_fd: int | None = None) -> N
 
 def tree_size(path: str) -> int:
     """The bytes on disk, near enough if the tree is changing. Folders shut to their owner are opened."""
+    if sys.platform == "win32":
+        return disk.tree_size(path)
     return _Walk(path, remove=False).size
 
 

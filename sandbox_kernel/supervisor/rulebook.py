@@ -15,7 +15,7 @@ from ..policy.network import NetworkRules, network_rules
 from ..policy.paths import HIDDEN, READ, WRITE, FileRules, within
 from ..policy.profiles import PROFILES
 from . import git
-from .links import Resolver, absolute
+from .links import Resolver, absolute, is_absolute
 from .messages import Setup
 from .mounting import check_mounts
 from .site import Folders, Surveyor
@@ -114,7 +114,10 @@ class Rulebook:
             return access
         levels = (("read", READ), ("write", WRITE))
         paths = [
-            (os.path.normpath(p), level) for kind, level in levels for p in targets[kind] if p.startswith("/")
+            (os.path.normpath(p).replace(os.sep, "/"), level)
+            for kind, level in levels
+            for p in targets[kind]
+            if is_absolute(p)
         ]
         return Access(
             access.files.granting(paths), access.network.granting(targets["host"], targets["socket"])

@@ -29,6 +29,7 @@ from .framing import UnknownIdError
 from .gateway import Gateway
 from .grants import Grants
 from .jupyter_ports import JupyterPorts
+from .links import real_path
 from .metering import Accounting
 from .mounting import check_new_mount
 from .output import SpillFolder
@@ -113,7 +114,7 @@ class Box:
         """Makes the cache anew if it was emptied, and marks it as used."""
         if self._setup.temporary:
             return self._folders.cache
-        return os.path.realpath(caches.workspace_cache(self._setup.storage.cache_dir, self._setup.workspace))
+        return real_path(caches.workspace_cache(self._setup.storage.cache_dir, self._setup.workspace))
 
     def _tidy(self) -> None:
         for scratch in list(self._scratches):
@@ -179,6 +180,10 @@ class Box:
 
     def _require_no_gaps(self, enclosure: Enclosure, rulebook: Rulebook, access: Access) -> None:
         setup = rulebook.setup
+        if enclosure.name == "windows":
+            from ..backends.windows.gaps import require_acceptance
+
+            require_acceptance(access, setup.accept_gaps, setup.ceiling, notebook=setup.notebook)
         gaps = self._gaps(enclosure, rulebook, access) if setup.require_full else []
         if open_gaps := [gap for gap in gaps if gap.partition(":")[0] not in setup.accept_gaps]:
             names = [gap.partition(":")[0] for gap in open_gaps]

@@ -1,21 +1,28 @@
 """Private folders that last as long as their owner holds a lock on them, even if it is killed."""
 
-import fcntl
 import os
+import socket
 import stat
+import sys
 import tempfile
 from contextlib import suppress
 
+from .._posix import account, try_lock
 from ..policy.errors import SandboxUnavailableError
+from .links import real_path
 from .removal import remove_tree
 
+if sys.platform == "win32":
+    from .windows import disk
+
 # Short enough for socket paths. /var/tmp is first so that /tmp, which notebooks write, has nothing to hide.
-_PLACES = ("/var/tmp", "/tmp")
+_PLACES = (tempfile.gettempdir(),) if sys.platform == "win32" else ("/var/tmp", "/tmp")
 _NO_EXEC = getattr(os, "ST_NOEXEC", 0)
 
 
 def root_in(place: str) -> str:
-    return os.path.join(os.path.realpath(place), f"sandbox-kernel-{os.geteuid()}")
+    user = account()[0] if sys.platform == "win32" else os.geteuid()
+    return f"{real_path(place).rstrip('/')}/sandbox-kernel-{user}"
 
 
 def usual_roots() -> list[str]:
@@ -23,6 +30,9 @@ def usual_roots() -> list[str]:
 
 
 def is_private(root: str) -> bool:
+    if sys.platform == "win32":
+        # Each user has a temp folder of their own.
+        return stat.S_ISDIR(disk.status(root).st_mode)
     status = os.lstat(root)
     return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
 
@@ -35,7 +45,7 @@ def claim_root(place: str | None) -> str:
             os.makedirs(root, 0o700, exist_ok=True)
             if not is_private(root):
                 problems.append(f"{root} is not a private folder of this user")
-            elif not place and os.statvfs(root).f_flag & _NO_EXEC and candidate == _PLACES[0]:
+            elif not place and _NO_EXEC and os.statvfs(root).f_flag & _NO_EXEC and candidate == _PLACES[0]:
                 problems.append(f"nothing can be run from {root}")
             elif os.access(root, os.W_OK):
                 return root
@@ -47,9 +57,12 @@ def claim_root(place: str | None) -> str:
 
 
 def _lock(path: str) -> int | None:
+    if sys.platform == "win32":
+        # A folder in use cannot be renamed, so the lock is a file beside it, named for its random part.
+        return disk.hold(f"{real_path(os.path.dirname(path))}/lock-{path.rpartition('.')[2]}")
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        try_lock(descriptor)
     except OSError:
         os.close(descriptor)
         return None
@@ -81,7 +94,7 @@ class Scratch:
 
 
 def _machine() -> str:
-    return os.uname().nodename[:12].replace("/", "-")
+    return socket.gethostname()[:12].replace("/", "-")
 
 
 def sweep(root: str) -> None:

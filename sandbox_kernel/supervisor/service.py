@@ -1,5 +1,6 @@
 """Serves the owner's requests."""
 
+import sys
 import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -37,7 +38,7 @@ class Service:
             self._panel.desk.note(event)
 
     def _open_panel(self, owner: m.Owner) -> None:
-        if self._panel is None and owner.connection_file:
+        if self._panel is None and owner.connection_file and sys.platform != "win32":
             from .panel.desk import Desk
             from .panel.endpoint import open_endpoint
 

@@ -2,12 +2,13 @@
 
 import glob
 import os
-import pwd
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import all_suffixes
 
+from .._posix import account
 from ..backends.system import program_of_parent
 from ..policy import defaults
 from ..policy.errors import PolicyError
@@ -15,7 +16,7 @@ from ..policy.layout import Site
 from ..policy.paths import DENY, READ, WRITE, lineage, parent, within
 from ..policy.profiles import PROFILES, Profile
 from . import git
-from .links import Resolver, absolute
+from .links import Resolver, absolute, is_absolute, real_path
 from .messages import Setup
 from .mounting import resolve_mounts
 from .scratch import is_private, usual_roots
@@ -55,7 +56,9 @@ class Folders:
 
 
 def _named_by(environ: Mapping[str, str], variables: Iterable[str]) -> list[str]:
-    return [path for name in variables for path in environ.get(name, "").split(":") if path.startswith("/")]
+    return [
+        path for name in variables for path in environ.get(name, "").split(os.pathsep) if is_absolute(path)
+    ]
 
 
 def _server_environment() -> list[str]:
@@ -68,7 +71,7 @@ def _server_environment() -> list[str]:
 def moved_by_variables(path: str, environ: Mapping[str, str]) -> str:
     """Where the variables put a tool's file that is usually at this place in the home."""
     for usual, variable in _MOVED_BY.items():
-        if within(path, usual) and environ.get(variable, "").startswith("/"):
+        if within(path, usual) and is_absolute(environ.get(variable, "")):
             return environ[variable] + path[len(usual) :]
     return path
 
@@ -76,16 +79,16 @@ def moved_by_variables(path: str, environ: Mapping[str, str]) -> str:
 class Surveyor:
     def __init__(self, setup: Setup, folders: Folders, git_folders: tuple[str, ...]) -> None:
         self._setup, self._folders, self._git_folders = setup, folders, git_folders
-        self.home = os.path.realpath(setup.owner.home)
+        self.home = real_path(setup.owner.home)
         self.mounts, self._mount_links = resolve_mounts(setup, self.home)
         self.sources = {point: str(mount.source) for point, mount in self.mounts.items()}
         self._homes = [self.home]
-        with suppress(KeyError):
-            if os.path.isdir(account := os.path.realpath(pwd.getpwuid(os.geteuid()).pw_dir)):
-                self._homes += [account] if account not in (self.home, "/") else []
+        if (listed := account()[1]) is not None and os.path.isdir(listed := real_path(listed)):
+            self._homes += [listed] if listed not in (self.home, "/") else []
         self._environments = [*setup.owner.environments, *_server_environment()]
         self._hidden = [f"{home}{path[1:]}" for home in self._homes for path in defaults.HIDDEN_IN_HOME]
         self._hidden += (path for path in defaults.HIDDEN_ON_HOST if os.access(path, os.R_OK))
+        self._in_homes = [f"{home}{path[1:]}" for home in self._homes for path in defaults.PROTECTED_IN_HOME]
         modules = (name + suffix for name in defaults.PROTECTED_MODULES for suffix in ("", *all_suffixes()))
         self._in_workspace = [
             f"{setup.workspace}/{name}" for name in (*defaults.PROTECTED_IN_WORKSPACE, *modules)
@@ -134,7 +137,7 @@ class Surveyor:
         return None
 
     def _find_gpus(self) -> tuple[str, ...]:
-        if (changed := os.stat("/dev").st_mtime_ns) != self._gpus[0]:
+        if sys.platform != "win32" and (changed := os.stat("/dev").st_mtime_ns) != self._gpus[0]:
             self._gpus = (
                 changed,
                 tuple(sorted(path for name in defaults.GPU_DEVICES for path in glob.glob(name))),
@@ -175,7 +178,7 @@ class Surveyor:
             in_git, whole_git = [*in_git, *parts], [*whole_git, *whole]
         found = (
             {name: environ[name] for name in _VARIABLES if name in environ},
-            [*self._dot_links(), *in_git],
+            [*self._dot_links(), *in_git, *self._in_homes],
             whole_git,
             list(filter(is_private, filter(os.path.exists, usual_roots()))),
             other_stores(setup.storage.state_dir, self.home),

@@ -1,12 +1,13 @@
 """What the files that several supervisors share have in common: names, private folders and locks."""
 
 import errno
-import fcntl
 import hashlib
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from .._posix import O_PLAIN, try_lock, unlock
 
 LOCK_PATIENCE = 20.0
 
@@ -29,7 +30,7 @@ def make_private_folder(path: str) -> None:
 @contextmanager
 def locked(path: str) -> Iterator[None]:
     """Shuts out other threads, processes and NFS clients. Creates the lock file and its folder."""
-    flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
+    flags = os.O_RDWR | os.O_CREAT | O_PLAIN
     try:
         lock = os.open(path, flags, 0o600)
     except FileNotFoundError:
@@ -41,7 +42,7 @@ def locked(path: str) -> Iterator[None]:
             yield
         finally:
             # Closing is not enough if a child was forked meanwhile.
-            fcntl.flock(lock, fcntl.LOCK_UN)
+            unlock(lock)
     finally:
         os.close(lock)
 
@@ -51,7 +52,7 @@ def _acquire(lock: int, path: str) -> None:
     while True:
         try:
             # NFS turns this into a byte-range lock on the server; lockf would not shut out our own threads.
-            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return try_lock(lock)
         except BlockingIOError:
             if time.monotonic() > deadline:
                 message = "A stopped or hung process holds the lock; resume or end it"

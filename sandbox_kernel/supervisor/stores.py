@@ -46,5 +46,5 @@ def other_stores(state_dir: str, home: str) -> list[str]:
         with suppress(FileNotFoundError):
             found.append(os.readlink(signpost))
     with suppress(OSError):
-        found += filter(is_private, [memory_root(home)])
+        found += filter(is_private, [memory_root(home)] if os.name == "posix" else [])
     return found

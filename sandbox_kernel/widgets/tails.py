@@ -3,6 +3,7 @@
 import re
 
 from ..api.terminal_text import drawn_lines
+from ..policy.output_text import output_text
 
 # All that the supervisor keeps for a tail.
 TAIL_BYTES = 8192
@@ -11,7 +12,7 @@ _WIDTH = 400
 
 
 def tail_text(data: bytes, most_lines: int = _LINES) -> str:
-    text = data.decode(errors="replace")
+    text = output_text(data)
     if len(data) >= TAIL_BYTES:
         # The cut may have fallen inside a character or an escape code.
         text = re.split(r"[\r\n](?=.)", text, maxsplit=1)[-1]

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from ..._imports import trusted_imports
+from ..._posix import SIGKILL
 from ...api import approvals
 from ...api.process import Process, signal_number
 from ...policy.results import Result
@@ -90,7 +91,7 @@ def kill(notebook: Notebook, words: Sequence[str]) -> None:
         print(f"Command {process.id} had already ended.")
         return
     process.kill(number)
-    if number == signal.SIGKILL:
+    if number == SIGKILL:
         print(_ending(process, process.wait()))
     else:
         print(f"Sent {_signal_name(number)} to command {process.id} and all that it started.")

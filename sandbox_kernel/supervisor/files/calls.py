@@ -5,8 +5,8 @@ import errno
 import json
 import marshal
 import re
-import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from ..._boot import helper_argv
+from ..._posix import OUT_OF_TIME
 from ...backends.system import own_helpers, without_capabilities
 from ...backends.wire import pack_rules
 from ...policy import advice
@@ -24,9 +25,16 @@ from ...policy.model import Policy
 from .. import messages as m
 from ..asking import ask_outside_command
 from . import actions as a
-from . import changing, reading
-from .fence import Denied, Fence
+from . import reading
+from .fence import Denied
 from .turns import Turns
+
+if sys.platform == "win32":
+    from ..windows import changing
+    from ..windows.fence import Fence
+else:
+    from . import changing
+    from .fence import Fence
 
 if TYPE_CHECKING:
     from ..sandbox import Box
@@ -200,7 +208,7 @@ class _Call:
         finally:
             searcher.kill()
             own_helpers().discard(searcher.pid)
-        if searcher.returncode not in (0, -signal.SIGALRM):
+        if searcher.returncode not in (0, OUT_OF_TIME):
             raise SandboxUnavailableError(f"The search process failed with status {searcher.returncode}.")
         lines = json.loads(b"[%s]" % b",".join(printed.split(b"\n")[:-1]))
         ending = lines.pop() if lines and isinstance(lines[-1], dict) else {"value": True}

@@ -90,12 +90,16 @@ def write(fence: Fence, path: str, data: bytes) -> None:
     _replace(fence, path, lambda draft: _write_all(draft, data))
 
 
-def edit(fence: Fence, path: str, action: a.Edit) -> int:
+def edited(fence: Fence, path: str, action: a.Edit) -> tuple[bytes, int]:
     with without_capabilities():
         original = read_bytes(fence, path)
-    data, count = text.edited(
+    return text.edited(
         original, action.old, action.new, replace_all=action.replace_all, encoding=action.encoding
     )
+
+
+def edit(fence: Fence, path: str, action: a.Edit) -> int:
+    data, count = edited(fence, path, action)
     write(fence, path, data)
     return count
 
@@ -105,7 +109,7 @@ def make_folder(fence: Fence, path: str) -> None:
         pass
 
 
-def _require_removable(fence: Fence, operation: str, path: str) -> None:
+def require_removable(fence: Fence, operation: str, path: str) -> None:
     if fence.rules.is_foundation(path) or path == fence.workspace:
         raise Denied(operation, path, "the sandbox is built on it")
 
@@ -117,8 +121,15 @@ def _require_movable(fence: Fence, operation: str, path: str, mode: int) -> None
         raise Denied(operation, path, reason)
 
 
+def require_emptiable(fence: Fence, path: str, *, recursive: bool) -> None:
+    if held := fence.rules.write_carved.get(path):
+        raise Denied("delete", path, f"it holds {held}, which commands may not change")
+    if not recursive:
+        raise OSError(errno.ENOTEMPTY, "The folder is not empty. Pass recursive=True to delete it all")
+
+
 def delete(fence: Fence, path: str, *, recursive: bool) -> None:
-    _require_removable(fence, "delete", path)
+    require_removable(fence, "delete", path)
     with fence.folder(parent(path)) as folder, fence.changing("delete", path):
         if not stat.S_ISDIR(os.lstat(name_of(path), dir_fd=folder).st_mode):
             return os.unlink(name_of(path), dir_fd=folder)
@@ -127,10 +138,7 @@ def delete(fence: Fence, path: str, *, recursive: bool) -> None:
         except OSError as error:
             if error.errno != errno.ENOTEMPTY:
                 raise
-        if held := fence.rules.write_carved.get(path):
-            raise Denied("delete", path, f"it holds {held}, which commands may not change")
-        if not recursive:
-            raise OSError(errno.ENOTEMPTY, "The folder is not empty. Pass recursive=True to delete it all")
+        require_emptiable(fence, path, recursive=recursive)
         return remove_tree(name_of(path), dir_fd=folder)
 
 
@@ -163,7 +171,7 @@ def _copy_one(fence: Fence, source: str, path: str, mode: int) -> None:
         return _replace(fence, path, fill, status.st_mode & 0o777)
 
 
-def copy(fence: Fence, source: str, path: str) -> None:
+def plan_copy(fence: Fence, source: str, path: str) -> list[tuple[str, str, int]]:
     """A folder's whole copy is judged before any of it is made."""
     if within(path, source):
         raise ValueError(f"{source} cannot be put onto or into itself.")
@@ -183,7 +191,11 @@ def copy(fence: Fence, source: str, path: str) -> None:
             _require_movable(fence, "create", target, mode)
         elif not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
             raise OSError(errno.EINVAL, "A pipe, socket or device cannot be copied", origin)
-    for step in plan:
+    return plan
+
+
+def copy(fence: Fence, source: str, path: str) -> None:
+    for step in (plan := plan_copy(fence, source, path)):
         fence.check_cancelled()
         _copy_one(fence, *step)
     for _, target, mode in reversed(plan):
@@ -191,13 +203,17 @@ def copy(fence: Fence, source: str, path: str) -> None:
             _set_folder_mode(fence, target, mode)
 
 
-def move(fence: Fence, source: str, path: str) -> None:
+def require_move(fence: Fence, source: str, path: str) -> None:
     mode = fence.status(source).st_mode
     for end in (source, path):
         _require_movable(fence, "rename", end, mode)
-    _require_removable(fence, "rename", source)
+    require_removable(fence, "rename", source)
     if within(path, source):
         raise ValueError(f"{source} cannot be put onto or into itself.")
+
+
+def move(fence: Fence, source: str, path: str) -> None:
+    require_move(fence, source, path)
     if not _has_own_rules(fence, path):
         with fence.folder(parent(source)) as old, fence.folder(parent(path), make=True) as new:
             try:

@@ -10,7 +10,7 @@ import os
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from ...backends.system import PIN, failure
 from ...policy.paths import READ, WRITE, FileRules, Verdict, join, parent, temp_entry, within
@@ -161,7 +161,21 @@ class Fence:
 
     def status(self, path: str) -> os.stat_result:
         with self.folder(parent(path)) as folder:
-            return os.lstat(name_of(path), dir_fd=folder)
+            return self.status_in(folder, path)
+
+    def status_in(self, folder: int, path: str) -> os.stat_result:
+        return os.lstat(name_of(path), dir_fd=folder)
+
+    @contextmanager
+    def listing(self, above: int, path: str) -> Iterator[tuple[int, Iterator[os.DirEntry[str]]]]:
+        flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+        is_mount = path in self.rules.mounts
+        with (
+            self.folder(path) if is_mount else nullcontext(above) as start,
+            opened("." if is_mount else name_of(path), flags, start) as folder,
+            os.scandir(folder) as entries,
+        ):
+            yield folder, entries
 
     def open_in(self, folder: int, path: str) -> int:
         """Opens a regular file to read. Merely opening anything else could block, or have effects."""

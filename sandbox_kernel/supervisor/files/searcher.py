@@ -7,7 +7,6 @@ import io
 import json
 import marshal
 import re
-import resource
 import signal
 import stat
 import sys
@@ -17,8 +16,25 @@ from contextlib import suppress
 from ...backends.system import without_capabilities
 from ...backends.wire import unpack_rules
 from . import text
-from .fence import Denied, Fence
+from .fence import Denied
 from .walking import Glob, Visit, Walk
+
+if sys.platform == "win32":
+    from ...backends.windows.system import limit_self
+    from ..windows.fence import Fence
+else:
+    import resource
+
+    from .fence import Fence
+
+    def limit_self(seconds: float, memory: int) -> None:
+        # The signal's default action ends this process in mid-match, even if the supervisor has died.
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
+
 
 _MEMORY = 2**30
 _LONGEST_LINE = 2**24
@@ -51,12 +67,7 @@ def _search(fence: Fence, path: str, pattern: re.Pattern[str], glob: Glob, limit
 
 def main() -> None:
     rules, workspace, path, pattern, glob, flags, limit, seconds = marshal.loads(sys.stdin.buffer.read())
-    # The signal's default action ends this process in mid-match, even if the supervisor has died.
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    with suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
+    limit_self(seconds, _MEMORY)
     fence = Fence(unpack_rules(rules), workspace, "/", {})
     ending: dict[str, object]
     try:

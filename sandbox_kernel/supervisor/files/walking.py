@@ -4,17 +4,16 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
-from fnmatch import fnmatchcase
+from contextlib import suppress
+from fnmatch import fnmatch
 from itertools import islice
 from typing import NamedTuple
 
 from ...policy.paths import join, parent
-from .fence import Fence, name_of, opened
+from .fence import Fence, name_of
 
 _DEEPEST = 100
 _WIDEST = 200_000
-_LISTING = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Visit(NamedTuple):
@@ -30,6 +29,7 @@ class Glob:
     """With no slash it matches a name at any depth. `**` stands for any number of folders."""
 
     def __init__(self, pattern: str) -> None:
+        pattern = pattern.replace(os.sep, "/")
         self._parts = [part for part in pattern.split("/") if part not in ("", ".")]
         if pattern.startswith("/") or ".." in self._parts or not self._parts:
             raise ValueError(
@@ -44,7 +44,7 @@ class Glob:
             if part == "**":
                 reached = set(range(min(reached), len(names) + 1))
             else:
-                reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
+                reached = {at + 1 for at in reached if at < len(names) and fnmatch(names[at], part)}
             if not reached:
                 return False
         return len(names) in reached
@@ -64,20 +64,15 @@ class Walk:
     def over(self, path: str) -> Iterator[Visit]:
         """What lies beneath a folder, or the one entry that is no folder."""
         with self._fence.folder(parent(path)) as folder:
-            status = os.lstat(name_of(path), dir_fd=folder)
+            status = self._fence.status_in(folder, path)
             if stat.S_ISDIR(status.st_mode):
                 yield from self._beneath(folder, path, ())
             else:
                 yield Visit(folder, path, (name_of(path),), status)
 
     def _beneath(self, above: int, top: str, leading: tuple[str, ...]) -> Iterator[Visit]:
-        is_mount = top in self._fence.rules.mounts
-        with (
-            self._fence.folder(top) if is_mount else nullcontext(above) as start,
-            opened("." if is_mount else name_of(top), _LISTING, start) as folder,
-        ):
-            with os.scandir(folder) as entries:
-                listed = sorted(entry.name for entry in islice(entries, _WIDEST))
+        with self._fence.listing(above, top) as (folder, entries):
+            listed = sorted(entry.name for entry in islice(entries, _WIDEST))
             self.cut |= len(listed) == _WIDEST
             for name in listed:
                 if self._fence.cancelled or time.monotonic() > self._deadline:
@@ -88,7 +83,7 @@ class Walk:
                         yield from self._visit(folder, path, (*leading, name))
 
     def _visit(self, folder: int, path: str, names: tuple[str, ...]) -> Iterator[Visit]:
-        status = os.lstat(names[-1], dir_fd=folder)
+        status = self._fence.status_in(folder, path)
         yield Visit(folder, path, names, status)
         if not stat.S_ISDIR(status.st_mode) or len(names) == self._max_depth:
             return

@@ -11,13 +11,15 @@ if sys.platform == "linux":
     from .cgroup_meter import CgroupMeter
     from .delegation import find_delegated
     from .subtree import Subtree
+elif sys.platform == "win32":
+    from ..windows.meter import JobMeter
 
 
 class Accounting:
     """One for the whole supervisor, made before it has any child. `method` says who counts and enforces."""
 
     def __init__(self, owner: int) -> None:
-        self.method = "sampling"
+        self.method = "Job Objects" if sys.platform == "win32" else "sampling"
         if sys.platform == "linux":
             self._subtree: Subtree | None = None
             # If the owner is not the parent, it has died and its id may be a stranger's.
@@ -28,6 +30,8 @@ class Accounting:
                     self.method = "cgroup v2"
 
     def meter(self, limits: Limits) -> Meter:
+        if sys.platform == "win32":
+            return JobMeter(limits)
         if sys.platform == "linux" and self._subtree:
             # If no more cgroups may be made, the limits still hold, and the record shows no cgroup.
             with suppress(OSError):

@@ -1,14 +1,17 @@
 """Byte streams on bare sockets. asyncio's transports read ahead, which would rule out splice."""
 
 import asyncio
-import fcntl
 import os
 import socket
 import struct
-import termios
+import sys
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
+
+if sys.platform != "win32":
+    import fcntl
+    import termios
 
 CHUNK = 256 * 1024
 HANDSHAKE_SECONDS = 60.0

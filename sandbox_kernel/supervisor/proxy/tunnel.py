@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import fcntl
 import os
 import sys
 from collections.abc import Iterator
@@ -32,6 +31,7 @@ def _writing() -> Iterator[None]:
 
 
 if sys.platform == "linux":
+    import fcntl
 
     async def _empty_pipe(pipe: int, count: int, sink: Stream) -> None:
         while count:

@@ -1,0 +1,1 @@
+"""The parts of the supervisor that are done another way on Windows."""
