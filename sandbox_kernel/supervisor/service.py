@@ -1,7 +1,7 @@
 """Serves the owner's requests."""
 
-import sys
 import asyncio
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
