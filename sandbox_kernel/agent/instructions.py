@@ -35,6 +35,9 @@ def _describe(sandbox: Sandbox) -> str:
     info, reach = sandbox.info(), FileCall(sandbox._handle, Describe(".")).result(Reach)[0]
     policy, workspace = info.policy, info.workspace
 
+    cwd = sandbox._handle.setup.cwd
+    start = f"at {visible(cwd, one_line=True)}" if cwd else "there"
+
     def exists(path: str) -> bool:
         with suppress(SandboxDeniedError, OSError):
             return sandbox.files.exists(path) if sandbox._handle.setup.remote else os.path.lexists(path)
@@ -51,7 +54,7 @@ def _describe(sandbox: Sandbox) -> str:
     else:
         readable = "most of this machine, but not what the policy hides, such as credentials"
     lines = [
-        f"The workspace is {visible(workspace, one_line=True)}. Relative paths start there.",
+        f"The workspace is {visible(workspace, one_line=True)}. Relative paths start {start}.",
         f"You can read {readable}.",
         f"You can write in: {_listed([*writable, '$TMPDIR'])}.",
     ]

@@ -49,16 +49,21 @@ class Controller:
             self._settings = load_settings()
         own = self._settings.state_dir
         chosen = own if state_dir is None else os.path.expanduser(path_text("state_dir", state_dir))
-        folder = store_in(os.path.abspath(chosen))
+        self._spelled = os.path.abspath(chosen)
+        self._store = Store(os.path.realpath(self._closed_folder()))
+        if state_dir is not None:
+            state_dirs[self._spelled] = None
+
+    def _closed_folder(self) -> str:
+        """Makes the store, and keeps commands out of it, even if it was removed meanwhile."""
+        folder, own = store_in(self._spelled), self._settings.state_dir
         try:
             make_private_folder(folder)
             if folder != store_in(own):
                 enrol(own, folder)
         except OSError as error:
             raise unusable(folder, error) from None
-        self._store = Store(os.path.realpath(folder))
-        if state_dir is not None:
-            state_dirs[os.path.dirname(folder)] = None
+        return folder
 
     @property
     def state_dir(self) -> Path:
@@ -167,6 +172,7 @@ class Controller:
             owned=owned,
             created=time.time(),
         )
+        self._closed_folder()
         with Change(self._store, "create", stored) as change:
             try:
                 return change.settle_at(self._make(stored, driver, options))

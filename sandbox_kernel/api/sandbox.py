@@ -18,6 +18,7 @@ from ..policy.results import CommandFailedError, Result
 from ..policy.units import parse_duration
 from ..supervisor import messages as m
 from ..supervisor.framing import UnknownIdError
+from ..supervisor.place import Origin
 from ..supervisor.scratch import Scratch
 from . import ambient
 from . import arguments as args
@@ -62,7 +63,7 @@ class Sandbox:
     """Runs commands confined to a workspace. It starts on first use."""
 
     _instructions: str | Callable[[str], str] | None = None
-    _find_workspace = staticmethod(prepare_workspace)
+    _origin: Origin | None = None
 
     def __init__(
         self,
@@ -96,11 +97,12 @@ class Sandbox:
         self._inherit_env = inherit_env is True or args.names("inherit_env", inherit_env or ())
         policy, limits = args.instance("policy", policy, Policy), args.instance("limits", limits, Limits)
         setup = build_setup(
-            self._find_workspace(workspace),
+            self._origin.place.workspace if self._origin else prepare_workspace(workspace),
             policy,
             limits,
             backend=backend,
             backend_options=backend_options,
+            origin=self._origin,
             saved_grants=saved_grants,
             require_full=require_full,
             accept_gaps=accept_gaps,

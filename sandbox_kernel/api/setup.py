@@ -12,6 +12,7 @@ from ..policy.narrowing import settle_limits, settle_policy
 from ..policy.units import parse_duration
 from ..settings import config_files, load_settings
 from ..supervisor.messages import Setup, Storage
+from ..supervisor.place import Origin
 from . import ambient
 from .arguments import check_switches, names
 
@@ -36,6 +37,7 @@ def build_setup(
     *,
     backend: str | None = None,
     backend_options: Mapping[str, str] | None = None,
+    origin: Origin | None = None,
     notebook: bool = False,
     saved_grants: bool = False,
     require_full: bool | None = None,
@@ -45,7 +47,11 @@ def build_setup(
     """Reads the config files anew. `workspace` is a real path."""
     ambient.require_unlocked("Another sandbox")
     check_switches(saved_grants=saved_grants, require_full=require_full)
-    workspaces.add(workspace)
+    if origin and origin.kind == "remote":
+        # That machine's own settings choose its backend, and its paths say nothing about ours.
+        backend = backend or "auto"
+    else:
+        workspaces.add(workspace)
     with trusted_imports():
         settings, owner = load_settings(), describe_owner(config_files())
     configured = settings.policy._over(Policy(allow_unconfined=notebook))
@@ -65,6 +71,7 @@ def build_setup(
         backend_options=text_options("backend_options", backend_options),
         owner=owner,
         storage=Storage(*(getattr(settings, name) for name in Storage.__struct_fields__)),
+        origin=origin,
         notebook=notebook,
         saved_grants=bool(saved_grants or notebook),
         require_full=settings.require_full if require_full is None else bool(require_full),

@@ -27,10 +27,9 @@ _naming = threading.RLock()
 
 
 class OpenedSandbox(Sandbox):
-    @staticmethod
-    def _find_workspace(workspace: object) -> str:
-        """The driver has found it, perhaps on another machine."""
-        return str(workspace)
+    def __init__(self, origin: Origin, /, **options: Any) -> None:
+        self._origin = origin
+        super().__init__(origin.place.workspace, **options)
 
     @property
     def id(self) -> str:
@@ -55,7 +54,7 @@ class Tenancy:
     def settle(self, setup: Setup) -> Setup:
         if self._driver.spill_folder and not setup.storage.spill_dir and self.origin.kind != "remote":
             setup = replace(setup, storage=replace(setup.storage, spill_dir=self._driver.spill_folder))
-        return self._driver.prepare(self.origin.place, replace(setup, origin=self.origin))
+        return self._driver.prepare(self.origin.place, setup)
 
     def move_in(self, make: Callable[[], Sandbox]) -> Sandbox:
         """From here on, closing the sandbox ends the tenancy. So does a failure to make it."""
@@ -70,10 +69,7 @@ class Tenancy:
         return sandbox
 
     def open(self, cwd: object, options: dict[str, Any]) -> Sandbox:
-        if self.origin.kind == "remote" and options.get("backend") is None:
-            # That machine's own settings then choose.
-            options = options | {"backend": "auto"}
-        sandbox = self.move_in(lambda: OpenedSandbox(self.origin.place.workspace, id=self.name, **options))
+        sandbox = self.move_in(lambda: OpenedSandbox(self.origin, id=self.name, **options))
         if cwd is not None:
             try:
                 folder = find_folder(sandbox, path_text("cwd", cwd))

@@ -1,6 +1,7 @@
 """A controller's sandbox, while `%sandbox use` sends the notebook's commands there."""
 
 import os
+import posixpath
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,13 +35,17 @@ class Visit:
         mine = self.record
         return (record.id, record.created, record.workspace) == (mine.id, mine.created, mine.workspace)
 
-    def _setup(self, asked: Asked) -> Setup:
+    def _setup(self, tenancy: Tenancy, asked: Asked) -> Setup:
         policy, limits, backend, options = asked
-        # Another machine's own settings choose its backend.
-        backend = backend or ("auto" if self.is_remote else None)
         with trusted_imports():
             return build_setup(
-                self.workspace, policy, limits, backend=backend, backend_options=options, notebook=True
+                self.workspace,
+                policy,
+                limits,
+                backend=backend,
+                backend_options=options,
+                origin=tenancy.origin,
+                notebook=True,
             )
 
     def _tenancy(self, asked: Asked) -> tuple[Tenancy, Sandbox]:
@@ -50,7 +55,7 @@ class Visit:
                 message = f"The sandbox {id} has been made anew. To go on in the new one: %sandbox use {id}"
                 raise SandboxStateError(message, id=id, status=now.status)
             tenancy = self.controller._rent(id)
-            sandbox = tenancy.move_in(lambda: Sandbox._from_setup(tenancy.name, self._setup(asked)))
+            sandbox = tenancy.move_in(lambda: Sandbox._from_setup(tenancy.name, self._setup(tenancy, asked)))
             self._open = tenancy, sandbox
         return self._open
 
@@ -60,7 +65,7 @@ class Visit:
 
     def configure(self, before: Asked, asked: Asked) -> Setup:
         tenancy, sandbox = self._tenancy(before)
-        sandbox._handle.configure(setup := tenancy.settle(self._setup(asked)))
+        sandbox._handle.configure(setup := tenancy.settle(self._setup(tenancy, asked)))
         return setup
 
     def command_fields(self, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,7 +78,8 @@ class Visit:
 
     def path(self, text: str) -> str:
         """Left for the sandbox's own machine to resolve."""
-        return text if text.startswith("~") else os.path.join(self.folder, text)
+        paths = posixpath if self.is_remote else os.path
+        return text if text.startswith("~") else str(paths.normpath(paths.join(self.folder, text)))
 
     def move(self, sandbox: Sandbox, text: str) -> None:
         folder = find_folder(

@@ -1,7 +1,9 @@
 """Where controllers keep records and workspaces, so that every sandbox of this user can be kept out."""
 
+import hashlib
 import os
 from contextlib import suppress
+from functools import cache
 
 from .scratch import is_private
 from .state_files import make_private_folder, workspace_key
@@ -13,6 +15,7 @@ def store_in(state_dir: str) -> str:
     return os.path.join(state_dir, "sandboxes")
 
 
+@cache
 def memory_root(home: str) -> str:
     return os.path.join(os.path.realpath(MEMORY), f"sandbox-kernel-{os.geteuid()}-{workspace_key(home)[:8]}")
 
@@ -30,7 +33,7 @@ def enrol(state_dir: str, store: str) -> None:
     """Closes `store`, as it is spelled, to all commands that start from now on."""
     make_private_folder(folder := os.path.join(store_in(state_dir), "elsewhere"))
     with suppress(FileExistsError):
-        os.symlink(store, os.path.join(folder, workspace_key(f"/-/{store}")))
+        os.symlink(store, os.path.join(folder, hashlib.sha256(os.fsencode(store)).hexdigest()[:32]))
     for signpost in _signposts(state_dir):
         with suppress(OSError):
             try:

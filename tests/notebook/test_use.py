@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from sandbox_kernel import Controller
+from support.locked import LockedKernel
 
 
 @pytest.fixture
@@ -102,3 +103,18 @@ def test_a_sandbox_that_fails_never_lets_commands_run_here(kernel, world):
     out(kernel, f"record = sk.Controller('{world.root}/state').create('memory')\n%sandbox use {{record.id}}")
     assert out(kernel, "!stat -f -c %T .") == "tmpfs"
     assert out(kernel, "%reload_ext sandbox_kernel") == "Commands run on this machine."
+
+
+def test_neither_is_a_way_out_of_the_locked_kernel(world):
+    controller = Controller()
+    record = controller.register(id="out", workspace=world.outside)
+    with LockedKernel(world) as kernel:
+        kernel.do("import sandbox_kernel as sk")
+        for code in ("sk.Controller()", "sk.Controller('state')", "%sandbox use out", "%sandbox list"):
+            assert kernel.run(code).error["ename"] == "SandboxDeniedError"
+        # That was only for a clear error. The files are closed to the kernel, as to any command.
+        kernel.do("sk.api.ambient.require_unlocked = lambda what: None")
+        for code in ("sk.Controller().open('out')", "sk.Controller('state')", "%sandbox use out"):
+            assert kernel.run(code).error["ename"] in ("RecordError", "PolicyError")
+        assert kernel.do("!pwd") == str(world.workspace)
+    assert controller.list() == [record]
