@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from .api.controller import Controller
+    from .api.many import run_many
     from .api.process import Process
     from .api.sandbox import Sandbox, current
     from .drivers.errors import (
@@ -42,6 +43,7 @@ __all__ = [
     "SandboxUnavailableError",
     "classify",
     "current",
+    "run_many",
 ]
 
 _MODULES = {
@@ -63,6 +65,7 @@ _MODULES = {
     "SandboxUnavailableError": "policy.errors",
     "classify": "policy.shell",
     "current": "api.sandbox",
+    "run_many": "api.many",
 }
 
 

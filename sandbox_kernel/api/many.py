@@ -10,6 +10,7 @@ from .._imports import trusted_import, trusted_imports
 from ..policy.errors import PolicyError
 from ..policy.model import Limits, Policy
 from ..policy.results import Result
+from . import ambient
 from . import arguments as args
 from .arguments import CommandLike, PathLike
 from .batch import Batch, cancelled
@@ -41,7 +42,7 @@ def _run_here(commands: Commands, order: Order, deliver: Deliver) -> None:
 @contextmanager
 def _collecting(results: dict[int, Result], total: int, *, progress: bool) -> Iterator[Deliver]:
     with trusted_imports():
-        from tqdm.auto import tqdm  # type: ignore[import-untyped]
+        from tqdm.auto import tqdm
 
         class Bar(tqdm):  # type: ignore[misc]
             # Or a thread would stay behind.
@@ -91,6 +92,7 @@ def run_many(
 
     The results are in order. After an interrupt, they are the `results` of the `KeyboardInterrupt`.
     """
+    ambient.require_unlocked("run_many")
     todo = _read_commands(commands)
     args.check_switches(progress=progress)
     if type(retries) is not int or retries < 0:
@@ -106,7 +108,7 @@ def run_many(
             if client is None:
                 _run_here(todo, order, deliver)
             else:
-                trusted_import(f"{__package__}.cluster").run_on(client, todo, order, retries, deliver)
+                trusted_import(f"{__package__}.cluster").Dispatch(client, todo, deliver).run(order, retries)
     except KeyboardInterrupt as interrupt:
         vars(interrupt)["results"] = [results.get(index) or cancelled() for index in range(len(todo))]
         interrupt.add_note("The rest were cancelled. This exception's `results` has each command's result.")

@@ -240,6 +240,7 @@ class Sandbox:
         self._remount(point_name(path), {})
 
     def _remount(self, name: str, new: dict[str, Mount]) -> None:
+        ambient.require_unlocked("Changing the mounts")
         with self._handle._life:
             setup = self._handle.setup
             if setup.parent:
