@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lab test test-slow test-vm lint bench
+.PHONY: demo lab test test-slow test-vm test-wine lint bench
 
 demo: .venv/ready
 	$(BIN)/python notebooks/demo.py
@@ -19,10 +19,14 @@ test-slow: .venv/ready
 test-vm: .venv/ready
 	tests/vm/run
 
+test-wine: .venv/ready
+	tests/windows/wine -m pytest -q --confcutdir tests/windows tests/windows
+
 lint: .venv/ready labextension/node_modules/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 --follow-imports silent sandbox_kernel/_posix.py sandbox_kernel/*/windows*
 	$(BIN)/lint-imports
 	cd labextension && export PATH="$(CURDIR)/$(BIN):$$PATH" && npm run --silent lint && npm run --silent check-bundle
 

@@ -3,8 +3,16 @@
 import os
 import sys
 
+from .policy.errors import SandboxUnavailableError
+
 # Windows has no signals, but a command that was killed is reported as if it had.
 SIGKILL = 9
+
+
+def require_posix(what: str) -> None:
+    if sys.platform == "win32":
+        raise SandboxUnavailableError(f"{what} cannot be used on Windows. Run in WSL2 for that.")
+
 
 if sys.platform == "win32":
     import msvcrt

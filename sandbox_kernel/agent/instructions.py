@@ -78,7 +78,9 @@ def _describe(sandbox: Sandbox) -> str:
         lines.append(f"Each command's limits: {', '.join(limits)}.")
     return "\n".join(
         [
-            "Your tools run in a sandbox that the operating system enforces.",
+            "Your file tools keep to these rules. On Windows you cannot run commands."
+            if info.backend == "windows"
+            else "Your tools run in a sandbox that the operating system enforces.",
             *(f"- {line}" for line in lines),
             "A blocked call says what was blocked and what to do next. Do not try to get around a block. "
             "If the task needs more, call again with request_access and a reason; only the user can give it.",

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from .._imports import trusted_imports
+from .._posix import require_posix
 from ..drivers.base import Driver
 from ..drivers.changes import Change, amend, refused
 from ..drivers.errors import DriverError, RecordError
@@ -45,6 +46,7 @@ class Controller:
 
     def __init__(self, state_dir: PathLike | None = None) -> None:
         ambient.require_unlocked("Controller()")
+        require_posix("Controller and its drivers")
         with trusted_imports():
             self._settings = load_settings()
         own = self._settings.state_dir

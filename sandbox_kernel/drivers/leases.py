@@ -6,10 +6,13 @@ once, and counts its holders here.
 """
 
 import errno
-import fcntl
 import os
+import sys
 import threading
 from contextlib import suppress
+
+if sys.platform != "win32":
+    import fcntl
 
 _TAKEN = (errno.EACCES, errno.EAGAIN)
 

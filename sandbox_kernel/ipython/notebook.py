@@ -56,6 +56,7 @@ class Notebook:
         self.limits = Limits()
         self.backend: str | None = None
         self.backend_options: dict[str, str] | None = None
+        self.accept_gaps: list[str] | None = None
         self.on_setup: Callable[[Setup], None] = lambda setup: None
         self._sandbox: Sandbox | None = None
         self._lock = threading.RLock()
@@ -157,5 +158,11 @@ class Notebook:
             )
         with trusted_imports():
             return build_setup(
-                self.workspace, policy, limits, backend=backend, backend_options=options, notebook=True
+                self.workspace,
+                policy,
+                limits,
+                backend=backend,
+                backend_options=options,
+                notebook=True,
+                accept_gaps=self.accept_gaps,
             )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._imports import trusted_imports, workspaces
+from .._posix import require_posix
 from ..ipython.locked.options import add_policy_options, as_words, read_limits, read_policy
 
 NAME, DISPLAY_NAME = "sandbox-python3", "Python 3 (sandboxed)"
@@ -25,6 +26,7 @@ def launcher_words(options: argparse.Namespace) -> list[str]:
 
 
 def _install_kernel(options: argparse.Namespace) -> int:
+    require_posix("The locked kernel")
     from ..ipython.locked import kernelspec
 
     spec = kernelspec.describe(options.display_name, launcher_words(options))
@@ -51,6 +53,7 @@ def _deny(options: argparse.Namespace) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
+    require_posix("The locked kernel")
     workspaces.add(os.path.realpath(os.path.dirname(os.path.abspath(options.notebook))))
     with trusted_imports():
         from .running import run

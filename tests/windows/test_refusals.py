@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import sandbox_kernel
-from sandbox_kernel import Policy, PolicyError, SandboxUnavailableError
+from sandbox_kernel import Controller, Mount, Policy, PolicyError, SandboxUnavailableError
 
 OPEN = Policy(mode="danger-full-access", network="allow-all")
 
@@ -32,7 +32,9 @@ def configure(world):
 def test_all_that_an_owner_uses_imports(package):
     top = importlib.import_module(f"sandbox_kernel.{package}")
     names = [module.name for module in pkgutil.walk_packages(top.__path__, f"{top.__name__}.")]
-    assert [importlib.import_module(name) for name in names if not name.endswith("mcp_server")]
+    assert [
+        importlib.import_module(name) for name in names if "mcp_server" not in name and ".locked." not in name
+    ]
     assert all(hasattr(sandbox_kernel, name) for name in sandbox_kernel.__all__)
 
 
@@ -92,6 +94,12 @@ def test_doctor_says_what_to_accept_and_then_that_it_works(configure):
     assert "gap files:" in accepted.stdout
 
 
+@pytest.mark.parametrize("words", [["install-kernel"], ["run", "a.ipynb"], ["doctor", "--check"]])
+def test_a_command_that_needs_posix_says_so_in_a_line(words):
+    done = command_line(*words)
+    assert (done.returncode, done.stderr.count("\n"), done.stderr[:15]) == (1, 1, "sandbox-kernel:")
+
+
 def test_enable_and_disable_change_the_users_config(world):
     assert command_line("enable").returncode == 0
     config = world.home / ".ipython" / "profile_default" / "ipython_config.py"
@@ -106,6 +114,8 @@ def test_enable_and_disable_change_the_users_config(world):
         lambda sandbox: sandbox.run("echo hi", pty=True),
         lambda sandbox: sandbox.run("echo hi", preview=True),
         lambda sandbox: sandbox.checkpoint(),
+        lambda sandbox: sandbox.mount("data", Mount(sandbox.workspace.parent)),
+        lambda sandbox: Controller(),
     ],
 )
 def test_what_windows_lacks_is_refused_by_name(sandbox, attempt):
@@ -120,9 +130,9 @@ def test_an_agent_has_the_file_tools_and_is_told_why_not_the_others(sandbox):
     assert "WSL2" in str(tools.call("run_command", {"command": "echo hi"}))
 
 
-@pytest.mark.parametrize("backend", ["landlock", "bubblewrap"])
+@pytest.mark.parametrize("backend", ["landlock", "podman"])
 def test_a_linux_backend_says_so(open_sandbox, backend):
-    with pytest.raises(SandboxUnavailableError, match="Linux"):
+    with pytest.raises(SandboxUnavailableError, match=f"{backend} backend cannot be used on Windows"):
         open_sandbox(backend=backend).start()
 
 

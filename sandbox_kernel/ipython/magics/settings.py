@@ -1,5 +1,6 @@
 """`%sandbox set`, and the settings of a `%%sandbox` cell."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
@@ -14,7 +15,7 @@ from .words import mistake
 POLICY_KEYS = ("mode", "network", "preset")
 LIMIT_KEYS = tuple(field.name for field in fields(Limits))
 CELL_KEYS = (*POLICY_KEYS, *LIMIT_KEYS)
-SET_KEYS = (*POLICY_KEYS, "backend", *LIMIT_KEYS)
+SET_KEYS = (*POLICY_KEYS, "backend", *LIMIT_KEYS, *(["accept_gaps"] if sys.platform == "win32" else []))
 _EXAMPLES = "mode=read-only or memory=2G"
 
 
@@ -66,7 +67,14 @@ def set_settings(notebook: Notebook, words: Sequence[str]) -> None:
     options = {key: given[key] for key in option_keys if given.get(key, "none") != "none"}
     policy, limits = _applied(pairs, notebook.policy, notebook.limits)
     backend = check_backend_name(pairs["backend"]) if "backend" in pairs else None
-    notebook.change(policy=policy, limits=limits, backend=backend, backend_options=options)
+    accepted = notebook.accept_gaps
+    if gaps := pairs.get("accept_gaps"):
+        notebook.accept_gaps = [] if gaps == "none" else gaps.split(",")
+    try:
+        notebook.change(policy=policy, limits=limits, backend=backend, backend_options=options)
+    except BaseException:
+        notebook.accept_gaps = accepted
+        raise
 
     in_force = limit_values(notebook.sandbox()._handle.setup.limits)
     shown = []

@@ -84,7 +84,8 @@ def status(notebook: Notebook, words: Sequence[str]) -> None:
     else:
         state = "gaps" if info.gaps else "sound"
         what = "Python cells and shell commands" if ambient.locked else "shell commands"
-        title = f"Sandbox: {what} are confined by {info.backend}"
+        how = "limited, but not confined," if info.backend == "windows" else "confined"
+        title = f"Sandbox: {what} are {how} by {info.backend}"
         waiting = len(approvals.pending)
         rows = [
             *place,

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from contextlib import suppress
 
 from ...policy.errors import PolicyError
@@ -14,6 +15,9 @@ def mistake(message: str) -> PolicyError:
 
 
 def split_words(line: str) -> list[str]:
+    if sys.platform == "win32":
+        # A backslash is part of a path there. Those that stay doubled, in single quotes, mean the same.
+        line = line.replace("\\", "\\\\")
     # shlex's own comments would also cut `a#b` short, and so name another path.
     for comment in _COMMENT.finditer(line):
         with suppress(ValueError):

@@ -11,33 +11,35 @@ import traceback
 
 import msgspec
 
+from ..._posix import require_posix
 from ...backends.system import take_charge
 from ...backends.windows.command_line import chosen_shell
-from ...policy.errors import SandboxError, SandboxUnavailableError
+from ...policy.errors import SandboxError
 from .. import messages as m
 from ..links import real_path
 from ..main import Connection
 from ..service import Served, Service
 
+_POSIX_BACKENDS = ("bubblewrap", "landlock", "oci", "podman", "seatbelt")
+
 
 def _adapt(request: m.Request) -> None:
-    lacking = ""
     match request:
         case m.Open(setup=setup) if setup.mounts:
-            lacking = "Folders cannot be mounted on Windows. Name them in Policy(paths=...)"
+            require_posix("Mounts")
+        case m.Open(setup=setup) if setup.backend in _POSIX_BACKENDS:
+            require_posix(f"The {setup.backend} backend")
         case m.Open(setup=setup):
             if setup.backend in ("auto", "windows"):
                 chosen_shell(setup.backend_options)
             workspace, cwd = real_path(setup.workspace), setup.cwd and real_path(setup.cwd)
             request.setup = msgspec.structs.replace(setup, workspace=workspace, cwd=cwd)
         case m.SnapshotRequest():
-            lacking = "Checkpoints and previews do not work on Windows. Use git"
+            require_posix("Checkpoints and previews")
         case m.GetEnvironment():
-            lacking = "An agent's tools cannot run commands on Windows, as they need bash. Use sandbox.run"
+            require_posix("The tools with which an agent runs commands")
         case m.Start(command=m.Command(output="pty")):
-            lacking = "A command cannot have a terminal on Windows. Leave out pty=True"
-    if lacking:
-        raise SandboxUnavailableError(f"{lacking}, or run in WSL2.")
+            require_posix("A terminal (pty=True)")
 
 
 async def _supervise(stream: socket.socket, owner: int) -> None:
