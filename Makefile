@@ -14,7 +14,7 @@ test: .venv/ready
 	tests/second-pass
 
 test-slow: .venv/ready
-	$(BIN)/pytest -q tests/slow
+	$(BIN)/pytest -q tests/slow tests/macos
 
 test-vm: .venv/ready
 	tests/vm/run

@@ -2,7 +2,7 @@
 
 import asyncio
 import errno
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
@@ -47,6 +47,8 @@ class Launch:
     terminal: bool = False
     cgroup: int | None = None
     proxy_port: int | None = None
+    # Jupyter's own, for a backend that cannot ask `Watcher.route` about each connection.
+    closed_ports: Container[int] = ()
     # The supervisor enforces these on the processes that `Tree.pids` names.
     limits: Limits = field(default_factory=Limits)
     # A loaded AppArmor profile to run under, given only to the backends that can enter one.
@@ -77,6 +79,9 @@ class Watcher(Protocol):
 
     def refused(self, operation: str, target: str, reason: str) -> None: ...
 
+    async def denied(self, operation: str, target: str) -> None:
+        """Tells of a write, or a connection to a Unix socket, that was refused with no chance to ask."""
+
     def looked_up(self, name: str) -> None: ...
 
     def using_proxy(self, client_port: int) -> None: ...
@@ -98,6 +103,14 @@ class Tree(Protocol):
     def signal(self, number: int) -> None: ...
 
     async def kill(self) -> None: ...
+
+
+@runtime_checkable
+class Identifying(Protocol):
+    """An enclosure that learns of a connection to the proxy only once it has been made."""
+
+    def identify(self, client_port: int, proxy_port: int) -> None:
+        """Calls `using_proxy` of the command that holds this connection, if one does."""
 
 
 class Launcher(Protocol):
@@ -144,6 +157,10 @@ class Placement:
     options: Mapping[str, str]
     # Shows the user a line about slow work.
     progress: Callable[[str], None] = lambda line: None
+    # The sandbox's private temp folder.
+    temp: str = ""
+    # Whether the operator's ceiling caps access, so that no option may widen it.
+    capped: bool = False
 
 
 @runtime_checkable

@@ -4,6 +4,7 @@ import marshal
 from functools import lru_cache
 from typing import Any
 
+from ..policy.folding import for_this_system
 from ..policy.paths import FileRules, Layer, Rule
 
 
@@ -27,4 +28,5 @@ def pack_rules(files: FileRules) -> bytes:
 @lru_cache(maxsize=8)
 def unpack_rules(packed: bytes) -> FileRules:
     base, caps, grants, mounts = marshal.loads(packed)
-    return FileRules(_layer(*base), {name: _layer(*cap) for name, cap in caps.items()}, grants, mounts)
+    files = FileRules(_layer(*base), {name: _layer(*cap) for name, cap in caps.items()}, grants, mounts)
+    return for_this_system(files)

@@ -8,6 +8,7 @@ import tempfile
 from jupyter_core import paths
 
 from .._imports import trusted_path
+from ..policy.defaults import JUPYTER_DATA
 from ..supervisor.messages import Owner
 
 _SERVER_CONFIGS = [
@@ -27,7 +28,7 @@ def kernel_connection_file() -> str | None:
 def _secrets(connection_file: str | None) -> list[str]:
     home = os.path.expanduser("~")
     # Other servers of this user may run without this process's JUPYTER_* variables.
-    data = {paths.jupyter_data_dir(), f"{home}/.local/share/jupyter"}
+    data = {paths.jupyter_data_dir(), *(home + folder[1:] for folder in JUPYTER_DATA)}
     user_config = {paths.jupyter_config_dir(), f"{home}/.jupyter"}
     secrets = [paths.jupyter_runtime_dir()]
     secrets += [f"{folder}/{name}" for folder in data for name in ("runtime", "notebook_secret")]

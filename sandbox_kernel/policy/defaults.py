@@ -3,8 +3,10 @@
 import re
 import sys
 
+from . import macos
 from .profiles import PROFILES
 
+_ON_MAC = sys.platform == "darwin"
 _HIDDEN_ON_WINDOWS = (
     *("~/_netrc", "~/AppData/Roaming/gcloud", "~/AppData/Roaming/GitHub CLI", "~/AppData/Roaming/gnupg"),
     *("~/AppData/Roaming/postgresql", "~/AppData/Roaming/rclone", "~/AppData/Roaming/Mozilla"),
@@ -24,6 +26,7 @@ HIDDEN_IN_HOME = (
     *("~/.codex/auth.json", "~/.claude/.credentials.json", "~/.Xauthority"),
     *("~/.mozilla", "~/.config/google-chrome", "~/.config/chromium"),
     *(login for profile in PROFILES.values() for login in profile.logins),
+    *(macos.HIDDEN_IN_HOME if _ON_MAC else ()),
 )
 
 # Hidden where the user could read them, which is mostly as root or in a pod.
@@ -31,6 +34,7 @@ HIDDEN_ON_HOST = (
     *("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private"),
     *("/etc/ssh/ssh_host_ecdsa_key", "/etc/ssh/ssh_host_ed25519_key", "/etc/ssh/ssh_host_rsa_key"),
     *("/run/secrets", "/var/run/secrets"),
+    *(macos.HIDDEN_ON_HOST if _ON_MAC else ()),
 )
 
 # Variables that move a credential. The place that they name is hidden as well.
@@ -52,7 +56,8 @@ PROTECTED_IN_HOME: tuple[str, ...] = (
     ("~/AppData", "~/Documents/PowerShell", "~/Documents/WindowsPowerShell")
     if sys.platform == "win32"
     else ()
-)
+) + (macos.PROTECTED_IN_HOME if _ON_MAC else ())
+PROTECTED_IN_TEMP = macos.PROTECTED_IN_TEMP if _ON_MAC else ()
 PROTECTED_IN_WORKSPACE = (".ssh", ".aws", ".npmrc", ".netrc", ".hg", ".svn")
 PROTECTED_MODULES = ("ipykernel_launcher", "sandbox_kernel")
 PROTECTED_IN_GIT = ("hooks", "config", "config.worktree", "commondir", "gitdir", "objects/info/alternates")
@@ -61,7 +66,12 @@ PROTECTED_IN_GIT = ("hooks", "config", "config.worktree", "commondir", "gitdir",
 SYSTEM_FOLDERS = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/opt"),
     *("/proc", "/sys", "/nix/store", "/snap", "/var/cache/fontconfig"),
+    *(macos.SYSTEM_FOLDERS if _ON_MAC else ()),
 )
+
+# Where Jupyter keeps its data if no variable says otherwise.
+JUPYTER_DATA = ("~/.local/share/jupyter", *(macos.JUPYTER_DATA if _ON_MAC else ()))
+ALIASES = macos.ALIASES if _ON_MAC else ()
 
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
 GPU_DEVICES = ("/dev/nvidia*", "/dev/kfd", "/dev/dri", "/dev/dxg", "/dev/gdrdrv", "/dev/accel")
@@ -75,6 +85,7 @@ _HARMLESS_WRITE = re.compile(
     r"|/(\.cache/|var/cache/|\.)fontconfig(/|$)|/fonts(/.*)?/\.uuid[\w.-]*$"
     r"|/(\.cache/|\.config/|\.)matplotlib(/|$)"
     r"|/\.cache/huggingface/\.[\w.-]+$|/\.cache/(mesa_shader_cache\w*|jedi|parso|dconf)(/|$)"
+    r"|/Library/Caches/com\.apple\.python(/|$)|/xcrun_db[\w-]*$"
     r"|/\.conda(/environments\.txt)?$|/\.(config/(procps|go/telemetry)|local/state/lesshst\w*)(/|$)"
 )
 

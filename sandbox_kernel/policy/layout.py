@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from .defaults import DEVICES, HARMLESS_IN_HOME
+from .folding import for_this_system
 from .model import ACCESSES, Ceiling, Policy, narrowed_policy
 from .mounts import Mount, reaching_sources, with_sources
 from .paths import (
@@ -166,4 +167,4 @@ def file_rules(policy: Policy, narrowings: Iterable[Policy], ceiling: Ceiling, s
     if not so_far.gpu:
         caps["gpu"] = Layer({"/": Rule(WRITE, "cap")} | _each(site.gpus, DENY, "cap"))
     mounts = {point: str(mount.source) for point, mount in site.mounts.items()}
-    return FileRules(_base(policy, site), caps, mounts=mounts)
+    return for_this_system(FileRules(_base(policy, site), caps, mounts=mounts))

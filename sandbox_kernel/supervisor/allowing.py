@@ -14,7 +14,7 @@ from ..policy.profiles import PROFILES, expand_hosts
 from .rulebook import Rulebook
 from .site import moved_by_variables
 
-_COMMON_STEPS = ("config", "cache", "local", "share", "appdata", "roaming")
+_COMMON_STEPS = ("config", "cache", "local", "share", "appdata", "roaming", "library", "application support")
 
 
 def secrets_by_name() -> dict[str, tuple[str, ...]]:

@@ -197,6 +197,7 @@ class Run:
             terminal=command.output == "pty",
             cgroup=self._meter.cgroup_entry,
             proxy_port=proxy_port,
+            closed_ports=self._box.jupyter_ports,
             apparmor=(layering and layering.enforced) or "",
             limits=self._limits,
         )

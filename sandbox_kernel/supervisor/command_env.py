@@ -20,7 +20,9 @@ _QUIET = {
     "npm_config_audit": "false",
     "HF_HUB_DISABLE_UPDATE_CHECK": "1",
 }
-_LOADS_CODE = re.compile(r"(\w+_|PYTHON|CLASS)?PATH|LD_PRELOAD|LD_AUDIT|(BASH_)?ENV|ZDOTDIR|PERL5LIB|RUBYLIB")
+_LOADS_CODE = re.compile(
+    r"(\w+_|PYTHON|CLASS)?PATH|LD_PRELOAD|DYLD_INSERT_LIBRARIES|LD_AUDIT|(BASH_)?ENV|ZDOTDIR|PERL5LIB|RUBYLIB"
+)
 
 
 def outside_env(given: Mapping[str, str], cwd: str, access: Access) -> dict[str, str]:

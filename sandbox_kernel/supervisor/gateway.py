@@ -1,8 +1,9 @@
-"""A sandbox's proxy port. It serves only connections that the broker has vouched for."""
+"""A sandbox's proxy port. It serves only connections that the backend has vouched for."""
 
 import asyncio
 import socket
 import time
+from collections.abc import Callable
 
 from .proxy import Gate, serve
 
@@ -10,7 +11,8 @@ _VOUCHER_SECONDS = 30
 
 
 class Gateway:
-    def __init__(self) -> None:
+    def __init__(self, identify: Callable[[int, int], None]) -> None:
+        self._identify = identify
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self._listener.setblocking(False)
         self.port: int = self._listener.getsockname()[1]
@@ -44,6 +46,8 @@ class Gateway:
     async def _serve(self, client: socket.socket, peer: tuple[str, int]) -> None:
         if peer[0] != "127.0.0.1":
             return
+        if peer[1] not in self._expected:
+            self._identify(peer[1], self.port)
         try:
             # The broker's word was sent before the connection was made, but may be read after it.
             async with asyncio.timeout(5):

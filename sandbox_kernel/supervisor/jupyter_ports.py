@@ -6,6 +6,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from ..backends.system import is_alive
+from ..policy.defaults import JUPYTER_DATA
 from .messages import Owner
 
 
@@ -16,7 +17,8 @@ class JupyterPorts:
 
     def _files(self) -> list[str]:
         files = [self._owner.connection_file] if self._owner.connection_file else []
-        for folder in {self._owner.runtime_dir, f"{self._owner.home}/.local/share/jupyter/runtime"}:
+        usual = (f"{self._owner.home}{folder[1:]}/runtime" for folder in JUPYTER_DATA)
+        for folder in {self._owner.runtime_dir, *usual}:
             with suppress(OSError):
                 files += (f"{folder}/{name}" for name in os.listdir(folder) if name.endswith(".json"))
         return files
@@ -30,7 +32,7 @@ class JupyterPorts:
             return {port for key, port in info.items() if key.endswith("port") and isinstance(port, int)}
         return set()
 
-    def __contains__(self, port: int) -> bool:
+    def __contains__(self, port: object) -> bool:
         known, self._by_file = self._by_file, {}
         for path in self._files():
             with suppress(OSError):

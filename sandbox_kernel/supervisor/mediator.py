@@ -211,7 +211,13 @@ class Mediator:
         needs = [Need("host", profile.name), *(Need("write", cache) for cache in caches)]
         return list(filter(self._may_offer, needs))
 
-    async def may_write(self, operation: str, path: str) -> dict[str, int] | None:
+    async def denied(self, operation: str, target: str) -> None:
+        if operation == "connect":
+            await self._obtain(operation, Need("socket", target), [Need("socket", target)], ask=False)
+        else:
+            await self.may_write(operation, target, ask=False)
+
+    async def may_write(self, operation: str, path: str, *, ask: bool = True) -> dict[str, int] | None:
         wanted, files = Need("write", path), self.access.files
         offer = [Need("write", advice.write_scope(operation, path, files))]
         if files.check(path, WRITE).source != HIDDEN and (
@@ -226,7 +232,8 @@ class Mediator:
             offer.append(locked)
         # As before the start, a grant of a secret or an environment serves only this kind of command.
         bound = files.check(path, WRITE).source == HIDDEN or self._rulebook.surveyor.in_environment(path)
-        return self.access.files.grants if await self._obtain(operation, wanted, offer, bound=bound) else None
+        allowed = await self._obtain(operation, wanted, offer, bound=bound, ask=ask)
+        return self.access.files.grants if allowed else None
 
     async def may_use_socket(self, path: str) -> bool:
         return await self._obtain("connect", Need("socket", path), [Need("socket", path)])

@@ -9,7 +9,7 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from ..backends.base import Access, Enclosure, Placement
+from ..backends.base import Access, Enclosure, Identifying, Placement
 from ..backends.linux import apparmor
 from ..backends.selection import NO_MOUNTS, Trial, open_enclosure
 from ..backends.system import new_outside
@@ -17,7 +17,7 @@ from ..policy import advice
 from ..policy.errors import PolicyError, SandboxError, SandboxUnavailableError
 from ..policy.grants import Grant
 from ..policy.model import Limits, Policy
-from ..policy.narrowing import above_ceiling, narrow_limits
+from ..policy.narrowing import above_ceiling, may_leave_sandbox, narrow_limits
 from . import caches, git
 from . import messages as m
 from .admission import admit
@@ -84,7 +84,7 @@ class Box:
         self.approvals = Approvals(self.emit)
         self.jupyter_ports = JupyterPorts(setup.owner)
         self.spill = SpillFolder(self._folders.output, storage.spill_limit)
-        self.gateway = Gateway()
+        self.gateway = Gateway(self._identify)
         self.outside = new_outside()
         self.runs: dict[str, Run] = {}
         self.file_calls: dict[str, asyncio.Task[object]] = {}
@@ -150,6 +150,11 @@ class Box:
         if self._enclosure:
             self._enclosure.note_made(entries)
 
+    def _identify(self, client_port: int, proxy_port: int) -> None:
+        for enclosure in (self._enclosure, *self._retired):
+            if isinstance(enclosure, Identifying):
+                enclosure.identify(client_port, proxy_port)
+
     def emit(self, event: m.Event, data: bytes = b"") -> None:
         event.sandbox, event.time = self.id, time.time()
         self._send(event, data)
@@ -198,7 +203,15 @@ class Box:
             self.emit(m.Progress(line))
 
         own, in_state = self._scratches[:2]
-        placement = Placement(setup.workspace, in_state.path, setup.require_full, setup.backend_options, tell)
+        placement = Placement(
+            setup.workspace,
+            in_state.path,
+            setup.require_full,
+            setup.backend_options,
+            tell,
+            temp=own.folder("tmp"),
+            capped=not may_leave_sandbox(setup.ceiling),
+        )
         trial = Trial(access, own.folder("tmp"), own.path)
         self._opening = opening = asyncio.create_task(open_enclosure(setup.backend, placement, trial))
         await asyncio.wait([opening])

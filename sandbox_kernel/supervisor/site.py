@@ -153,7 +153,7 @@ class Surveyor:
 
     def _sealed(self, resolver: Resolver, other_roots: list[str], stores: list[str]) -> dict[str, int]:
         setup, folders = self._setup, self._folders
-        secret = [setup.storage.state_dir, *setup.owner.secrets, *stores]
+        secret = [setup.storage.state_dir, *setup.owner.secrets, *stores, *defaults.ALIASES]
         roots = resolver.real([*folders.roots, *other_roots])
         fixed = [setup.storage.cache_dir, *setup.owner.config_files]
         sealed = dict.fromkeys([*resolver.real(fixed), *resolver.links([*secret, *fixed])], READ)
@@ -207,6 +207,7 @@ class Surveyor:
             moved for path in defaults.HIDDEN_IN_HOME if (moved := moved_by_variables(path, environ)) != path
         )
         guarded = [*self._environments, *_named_by(environ, _STEERING_VARIABLES), *also_guarded]
+        guarded += (f"{temp}/{name}" for temp in self._temps for name in defaults.PROTECTED_IN_TEMP)
         guarded += () if setup.temporary else self._in_workspace
 
         def is_covered(path: str) -> bool:

@@ -7,7 +7,7 @@ import resource
 import signal
 import socket
 import subprocess
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -20,6 +20,9 @@ from .family import VARIABLE, Family, Mark, in_environment
 # The supervisor raises its own soft limit, and some programs close every descriptor up to theirs.
 _OPEN_FILES = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], 4096)
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
+
+# What must be done before a failed command counts as exited.
+Pause = Callable[[], Awaitable[None]]
 
 
 def new_tag() -> str:
@@ -53,7 +56,7 @@ class KeptTree:
             self.signal(signal.SIGKILL)
             await asyncio.wait([self.ended], timeout=0.05)
 
-    async def follow(self, reports: asyncio.StreamReader) -> None:
+    async def follow(self, reports: asyncio.StreamReader, on_failure: Pause | None) -> None:
         """Returns when the last process is gone. Nothing tells of an orphan's exit, so it is polled for."""
         line = b""
         with suppress(ConnectionError):
@@ -62,6 +65,8 @@ class KeptTree:
         if line:
             _, code, self.reaped_cpu_time, self.reaped_peak_memory = json.loads(line)
         self.lost = not line
+        if code > 0 and on_failure:
+            await on_failure()
         self.exited.set_result(code)
         pause = _SHORTEST_PAUSE
         while self._family.signal(signal.SIGKILL) if self.lost else self._family.pids():
@@ -89,7 +94,9 @@ class Keepers:
     def __init__(self) -> None:
         self._following: dict[asyncio.Task[None], KeptTree] = {}
 
-    async def start(self, launch: Launch, marking: Callable[[str], Mark], tag: str) -> KeptTree:
+    async def start(
+        self, launch: Launch, marking: Callable[[str], Mark], tag: str, on_failure: Pause | None = None
+    ) -> KeptTree:
         """`marking(tag)` tells the command's processes. The keeper imports it by name if it is left alone."""
         ours, theirs = socket.socketpair()
         reports, orders = await asyncio.open_unix_connection(sock=ours)
@@ -112,7 +119,7 @@ class Keepers:
 
         async def follow() -> None:
             try:
-                await tree.follow(reports)
+                await tree.follow(reports, on_failure)
                 orders.write(b"." * (not tree.lost))
             finally:
                 orders.close()

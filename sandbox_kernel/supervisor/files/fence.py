@@ -8,11 +8,13 @@ commands cannot move one to or from a place that has other rules beneath it.
 import errno
 import os
 import stat
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 from ...backends.system import PIN, failure
+from ...policy.folding import fold
 from ...policy.paths import READ, WRITE, FileRules, Verdict, join, parent, temp_entry, within
 from ..links import absolute
 from ..pins import reopen
@@ -30,6 +32,7 @@ class Denied(Exception):
 
 def is_kernels(path: str) -> bool:
     """Such a file would be the supervisor's own, or no file at all."""
+    path = fold(path) if sys.platform == "darwin" else path
     if within(path, "/dev"):
         return path != "/dev" and not within(path, "/dev/shm")
     return within(path, "/proc") or within(path, "/sys")
