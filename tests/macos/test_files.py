@@ -5,9 +5,9 @@ from support.hosts import Approver
 from support.world import SECRET
 
 WORK = {
-    "git": "git init -q repo && cd repo && echo a > a && git add a && git -c user.name=a -c user.email=a@b commit -qm a",
+    "git": "git init -q r && cd r && touch a && git add a && git -c user.name=a -c user.email=a commit -m a",
     "compiler": "echo 'int main(void) { return 0; }' > a.c && cc a.c -o a && ./a",
-    "pool": "python -c 'import concurrent.futures as f; assert f.ProcessPoolExecutor(1).submit(abs, -1).result() == 1'",
+    "pool": "python -c 'import concurrent.futures as f; f.ProcessPoolExecutor(1).submit(int).result()'",
     "manager": "python -c 'import multiprocessing as m; m.Manager().dict().update(a=1)'",
     "terminal": "python -c 'import os; os.write(os.openpty()[1], b\"a\")'",
     "user": "python -c 'import os, pwd; pwd.getpwuid(os.getuid())'",
@@ -39,9 +39,7 @@ def test_ordinary_work(open_sandbox):
 
 def test_guards(world, open_sandbox):
     world.sh("git init -q . && mkdir -p data ~/Library/Keychains ~/Library/Jupyter/runtime")
-    world.sh(
-        "cp ~/.ssh/id_ed25519 ~/Library/Keychains/login.keychain-db; echo {} > ~/Library/Jupyter/runtime/kernel-1.json"
-    )
+    world.sh("cd ~/Library; cp ~/.ssh/id* Keychains/login.keychain-db; touch Jupyter/runtime/kernel-1.json")
     sandbox = open_sandbox(
         policy=Policy(paths={"data": "read", "data/out/new": "write", "conf/secret": "deny"})
     )

@@ -34,7 +34,8 @@ def test_a_local_service_needs_a_rule(open_sandbox):
 
 def test_commands_reach_one_another(open_sandbox):
     sandbox = open_sandbox()
-    serve = "import http.server as h, socketserver as s; x = s.TCPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)"
+    serve = "import http.server as h, socketserver as s; "
+    serve += "x = s.TCPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)"
     process = sandbox.spawn(["python", "-uc", f"{serve}; print(x.server_address[1]); x.serve_forever()"])
     port = int(eventually(lambda: process.stdout.endswith("\n") and process.stdout))
     assert sandbox.run(direct(port)).ok

@@ -35,7 +35,7 @@ def test_exits_input_and_programs_that_are_missing(open_sandbox):
 
 def test_a_daemon_stays_its_commands_and_only_that_command_is_killed(open_sandbox):
     sandbox = open_sandbox()
-    (first, doomed), (second, spared) = start_daemon(sandbox), start_daemon(sandbox)
+    (first, doomed), (_, spared) = start_daemon(sandbox), start_daemon(sandbox)
     assert first.status == "running"
     first.kill()
     eventually(lambda: not is_alive(doomed))

@@ -1,9 +1,7 @@
 """What the stand-in cannot show. These have never been run."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -48,9 +46,8 @@ def test_the_private_aliases_lead_to_what_is_open(world, open_sandbox):
 
 def test_a_keychain_stays_shut(world, open_sandbox):
     keychain = world.workspace / "test.keychain-db"
-    world.sh(
-        f"security create-keychain -p a {keychain}; security add-generic-password -A -a a -s b -w {SECRET} {keychain}"
-    )
+    world.sh(f"security create-keychain -p a {keychain}")
+    world.sh(f"security add-generic-password -A -a a -s b -w {SECRET} {keychain}")
     try:
         blocked_only_inside(world, open_sandbox(), f"security find-generic-password -w -s b {keychain}")
     finally:

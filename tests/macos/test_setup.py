@@ -36,7 +36,8 @@ def test_what_the_system_lacks_is_a_gap(mac, world, open_sandbox):
 
 def test_rules_of_ones_own_follow_the_generated_ones(world, open_sandbox):
     (path := world.outside / "more.sb").write_text(
-        f'(allow file-write* (literal "{world.outside}/new"))\n(deny file-write* (subpath (param "WORKSPACE")))'
+        f'(allow file-write* (literal "{world.outside}/new"))\n'
+        '(deny file-write* (subpath (param "WORKSPACE")))'
     )
     sandbox = open_sandbox(backend_options={"profile": str(path)})
     assert "own-profile" in gap_names(sandbox)
@@ -47,7 +48,7 @@ def test_rules_of_ones_own_follow_the_generated_ones(world, open_sandbox):
 
 def test_a_whole_profile_replaces_them_and_cannot_be_narrowed(world, open_sandbox):
     (path := world.outside / "whole.sb").write_text(
-        '; mine\n(version 1) (allow default) (deny file-write*) (allow file-write* (subpath (param "TMPDIR")))'
+        '; mine\n(version 1) (allow default) (deny file-write*)(allow file-write* (subpath (param "TMPDIR")))'
     )
     sandbox = open_sandbox(backend_options={"profile": str(path)})
     assert not sandbox.run("touch a").ok

@@ -3,7 +3,6 @@
 import json
 import re
 import unicodedata
-from dataclasses import replace
 
 import pytest
 from hypothesis import Phase, example, given, settings
@@ -281,7 +280,9 @@ def test_each_name_appears_in_a_published_profile():
             for part in parts:
                 note(part) if isinstance(part, tuple) else used["operations"].add(part)
     assert all(used.values())
-    assert {kind: names - sbpl.attested(kind) for kind, names in used.items()} == dict.fromkeys(used, set())
+    assert {kind: names - sbpl.attested(kind) for kind, names in used.items()} == {
+        kind: set() for kind in used
+    }
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def find_gaps(
 ) -> list[str]:
     gaps = {
         "untested": "this backend has not yet been run on a Mac by its makers",
-        "no-broker": "a blocked write or direct connection fails at once, and can be allowed only for the next run",
+        "no-broker": "a blocked write or direct connection fails at once, with no prompt",
         "hidden-names": "whether a hidden file exists, and its size, can be seen, though it cannot be read",
         "shared-memory": "the user's named semaphores and shared memory can be opened",
     }

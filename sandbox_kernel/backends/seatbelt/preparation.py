@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...policy.folding import FoldedRules, fold, respelled
-from ...policy.paths import EXPLICIT, WRITE, FileRules, lineage, parent, within
+from ...policy.paths import EXPLICIT, WRITE, FileRules, lineage, within
 from ..base import Access, Launch, LaunchError, launch_error
 from .network_rules import own_folders
 

@@ -1,6 +1,6 @@
 """Enforces profiles on real processes: seccomp pauses their calls, and the evaluator judges them.
 
-A call that is allowed simply continues, so this would not hold against an attacker: `python -m` it with a folder.
+A call that is allowed simply continues, so this would not hold against an attacker.
 """
 
 import errno

@@ -46,11 +46,10 @@ class Guard:
 
 def forbid_proc(event, arguments):
     if event in ("open", "os.listdir", "os.scandir", "os.chmod", "os.chown", "os.link"):
-        path = arguments[0]
-        if isinstance(path, str | os.PathLike) and os.fspath(path).startswith(("/proc/", "/sys/")):
-            # psutil has other means on a Mac.
-            if "psutil" not in sys._getframe(1).f_code.co_filename:
-                raise FileNotFoundError(2, "macOS has no such file", path)
+        path = os.fspath(arguments[0]) if isinstance(arguments[0], str | os.PathLike) else ""
+        # psutil has other means on a Mac.
+        if path.startswith(("/proc/", "/sys/")) and "psutil" not in sys._getframe(1).f_code.co_filename:
+            raise FileNotFoundError(2, "macOS has no such file", path)
 
 
 class System:
