@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from ..policy.errors import PolicyError, SandboxUnavailableError
 from . import dask_worker
 from .base import Place, Slot
-from .installing import PIP_INSTALL, install_line
+from .installing import install_line, pip_line
 from .remote import TIMEOUT, Address, Channel, RemoteDriver
 
 _MOST_BYTES = 2**20
@@ -113,10 +113,11 @@ class _Session:
     def _remedy(self, why: str | None) -> str:
         if why and self._failed and not _OTHER_RELEASE.search(why):
             return ""
-        pip = f"python {' '.join(PIP_INSTALL)}"
-        line = install_line(
-            lambda source: f"{pip} {shlex.quote(source)}", lambda wheel: f"{pip} {shlex.quote(wheel)}"
-        )
+
+        def install(source: str) -> str:
+            return pip_line("python", shlex.quote(source))
+
+        line = install_line(install, install)
         return f"Install this release in the workers' environment, then restart them: {line}"
 
 

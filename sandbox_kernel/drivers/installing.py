@@ -8,8 +8,11 @@ from contextlib import suppress
 from importlib.metadata import distribution
 from urllib.parse import unquote, urlsplit
 
-# Two builds can have one version number.
-PIP_INSTALL = ("-m", "pip", "install", "--force-reinstall")
+
+def pip_line(python: str, requirement: str) -> str:
+    """Both are shell text. The second step is for another build that has the same version."""
+    pip = f"{python} -m pip install"
+    return f"{pip} {requirement} && {pip} --force-reinstall --no-deps {requirement}"
 
 
 def _source() -> str:

@@ -10,13 +10,13 @@ from contextlib import suppress
 from ..policy.errors import PolicyError
 from ..policy.model import path_text
 from .base import Place, Slot
-from .installing import PIP_INSTALL, install_line
+from .installing import install_line, pip_line
 from .openssh import check_destination, plan_call
 from .remote import SERVE_ARGUMENTS, TIMEOUT, Address, Channel, RemoteDriver
 
 PathLike = str | os.PathLike[str]
 
-_OWN_FAILURE = 255
+_NOT_FOUND, _OWN_FAILURE = 127, 255
 _KEPT_ERRORS = 600
 _PARTING_SECONDS = 1
 
@@ -73,7 +73,7 @@ class _Session:
     def _remedy(self, why: str | None) -> str:
         address, host = self._address, self._address["host"]
         config = ["-F", address["config"]] if "config" in address else []
-        ssh, pip = shlex.join(["ssh", *config, host]), f"{_python(address)} {' '.join(PIP_INSTALL)}"
+        ssh, python = shlex.join(["ssh", *config, host]), _python(address)
         if why is not None and self._process.returncode == _OWN_FAILURE:
             if "Host key verification failed" in why:
                 return f"Its host key is unknown, or has changed. Check it in a terminal, with: {ssh}"
@@ -81,17 +81,20 @@ class _Session:
                 return "No password or passphrase is asked for. Log in with a key, or use ssh-agent."
             return f"See whether this works in a terminal: {ssh} true"
 
+        if why is not None and self._process.returncode == _NOT_FOUND:
+            return "Set the python option to the path of a Python there, 3.11 or newer."
+
         def install(source: str) -> str:
-            return f"{ssh} {shlex.quote(f'{pip} {shlex.quote(source)}')}"
+            return f"{ssh} {shlex.quote(pip_line(python, shlex.quote(source)))}"
 
         def install_file(wheel: str) -> str:
-            target = f"{host}/" if host.startswith("ssh://") else f"{host}:"
-            copy = shlex.join(["scp", *config, wheel, target.replace("ssh://", "scp://")])
-            return f"{copy} && {install(f'./{os.path.basename(wheel)}')}"
+            copy = f"~/{shlex.quote(os.path.basename(wheel))}"
+            there = f"cat >{copy} && {pip_line(python, copy)} && rm {copy}"
+            return f"{ssh} {shlex.quote(there)} <{shlex.quote(wheel)}"
 
         return (
-            "The python option must name a Python there, 3.11 or newer, that has this release. "
-            f"To install it, run here: {install_line(install, install_file)}"
+            "The python option must name a Python there, 3.11 or newer, that has this release; a virtual "
+            f"environment's will do. To install it, run here: {install_line(install, install_file)}"
         )
 
 

@@ -191,7 +191,9 @@ def test_a_host_name_is_only_a_name(controller, sshd, host):
 )
 def test_a_missing_or_other_release_is_told_how_to_install_this_one(controller, sshd, body, cause):
     python = script(sshd.world.root / "other-python", body.replace("PYTHON", sys.executable))
-    with pytest.raises(SandboxUnavailableError, match=f"{cause}.*ssh -F .* build1 '{python} -m pip install"):
+    with pytest.raises(
+        SandboxUnavailableError, match=f"{cause}.*ssh -F .* build1 '.*{python} -m pip install"
+    ):
         controller.create("ssh", **sshd.options | {"python": python})
 
 

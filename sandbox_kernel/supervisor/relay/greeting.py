@@ -13,6 +13,7 @@ import msgspec.inspect
 from msgspec import Struct
 
 from .. import framing
+from ..files.actions import Actions
 from ..messages import VERSION, Notices, Requests
 from ..place import Place
 
@@ -47,12 +48,16 @@ def _shape(node: object) -> object:
     if isinstance(node, msgspec.inspect.StructType | msgspec.inspect.DataclassType):
         return node.cls.__name__, [(field.name, _shape(field.type)) for field in node.fields]
     if isinstance(node, msgspec.inspect.Type):
-        return [_shape(part) for part in msgspec.structs.astuple(node) if part is not None]
+        return type(node).__name__, [
+            _shape(part) for part in msgspec.structs.astuple(node) if part is not None
+        ]
     return sorted(map(repr, map(_shape, node))) if isinstance(node, tuple) else node
 
 
 @cache
 def release() -> str:
     """It includes the messages' shapes, since a field that one side lacks would be dropped unenforced."""
-    shapes = [_shape(node) for node in msgspec.inspect.multi_type_info([Errand, Report, Requests, Notices])]
+    shapes = [
+        _shape(node) for node in msgspec.inspect.multi_type_info([Errand, Report, Requests, Notices, Actions])
+    ]
     return f"{version('sandbox-kernel')}+{hashlib.sha256(repr((VERSION, shapes)).encode()).hexdigest()[:8]}"
