@@ -3,7 +3,6 @@
 import json
 import os
 import socket
-import subprocess
 import time
 
 import msgspec
@@ -26,25 +25,11 @@ from .client import Client
 
 def _start_relay(far: socket.socket, host: Host) -> local.Link:
     """A process of its own keeps the connection alive, and the panel working, while Python holds the GIL."""
-    ours, theirs = socket.socketpair()
-    ours.setblocking(True)
-    with theirs, far:
-        descriptors = [theirs.fileno(), far.fileno()]
-        facts = json.dumps(msgspec.to_builtins(host))
-        argv = helper_argv("supervisor.relay.main", local.import_path(), *descriptors, os.getpid(), facts)
-        try:
-            process = subprocess.Popen(
-                argv,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                cwd="/",
-                pass_fds=descriptors,
-                start_new_session=True,
-            )
-        except OSError as error:
-            ours.close()
-            raise SandboxUnavailableError(f"The relay to {host.where} could not start: {error}") from error
-    return local.Link(ours, process)
+    rest = (far.fileno(), os.getpid(), json.dumps(msgspec.to_builtins(host)))
+    with far:
+        return local.start_linked(
+            lambda near: helper_argv("supervisor.relay.main", local.import_path(), near, *rest), far.fileno()
+        )
 
 
 class RemoteClient(Client):

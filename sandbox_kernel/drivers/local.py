@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 
@@ -41,6 +42,10 @@ def supervisor_argv(descriptor: int) -> list[str]:
 
 
 def start_supervisor() -> Link:
+    return start_linked(supervisor_argv)
+
+
+def start_linked(argv_for: Callable[[int], list[str]], *handed_on: int) -> Link:
     """Holding our end of the stream is what makes this process the owner."""
     if sys.platform == "win32":
         from .windows import start_on_windows
@@ -51,11 +56,11 @@ def start_supervisor() -> Link:
     with theirs:
         try:
             process = subprocess.Popen(
-                supervisor_argv(theirs.fileno()),
+                argv_for(theirs.fileno()),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 cwd="/",
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *handed_on],
                 # Jupyter interrupts the kernel's whole process group.
                 start_new_session=True,
             )

@@ -11,12 +11,15 @@ import msgspec
 from ..policy.display import visible
 from ..policy.errors import SandboxUnavailableError
 from ..policy.model import path_text
+from ..policy.redact import redact
 from ..policy.units import format_duration, parse_duration
 from ..supervisor import framing
 from ..supervisor.messages import Reply
 from ..supervisor.relay.far_end import error_of
 from ..supervisor.relay.greeting import MARK, Errand, Report, release
 from .base import API_VERSION, Driver, Place, Slot
+
+__all__ = ["SERVE_ARGUMENTS", "Channel", "RemoteDriver"]
 
 # For the other host's Python. `-P` keeps the current folder, which may be a workspace, off the import path.
 SERVE_ARGUMENTS = ("-P", "-m", "sandbox_kernel._serve")
@@ -112,7 +115,7 @@ def _greet(channel: Channel, where: str, errand: Errand) -> Report:
 
 def hang_up(channel: Channel) -> str:
     channel.stream.close()
-    why = visible(channel.close().strip(), one_line=True)
+    why = visible(redact(channel.close().strip()), one_line=True)
     return why + "." * (why[-1:] not in ".?!")
 
 

@@ -197,6 +197,14 @@ def test_a_missing_or_other_release_is_told_how_to_install_this_one(controller, 
         controller.create("ssh", **sshd.options | {"python": python})
 
 
+def test_a_later_failure_to_connect_shows_no_secret(controller, open_sandbox, sshd):
+    python = script(sshd.world.root / "changing", f'exec {sys.executable} "$@"')
+    sandbox = open_sandbox(controller.create("ssh", **sshd.options | {"python": python}))
+    script(python, f"echo cannot log in to https://me:{SECRET}@example.com >&2; exit 1")
+    with pytest.raises(SandboxUnavailableError, match=r"cannot log in to https://me:\[redacted\]@"):
+        sandbox.run("true")
+
+
 def test_a_server_that_says_nothing_is_given_up(controller, sshd):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         config = sshd.client_config("mute", Port=mute.getsockname()[1])

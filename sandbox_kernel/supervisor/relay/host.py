@@ -32,7 +32,14 @@ class Host(Struct, frozen=True):
     def record(self, sandbox_id: str, value: object) -> m.ProcessInfo:
         """One that cannot pass for another sandbox's, or upset the views that it shares with others."""
         info: m.ProcessInfo = self.read(value, m.ProcessInfo)
-        figures = (info.started, info.ended or 0, info.cpu_percent, info.cpu_time, info.memory)
+        figures = (
+            info.started,
+            info.ended or 0,
+            info.cpu_percent,
+            info.cpu_time,
+            info.memory,
+            abs(self.ahead),
+        )
         if not all(0 <= figure < _LARGEST_FIGURE for figure in figures):
             raise ProtocolError(f"A reply from {self.where} has impossible figures.")
         return replace(
