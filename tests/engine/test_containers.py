@@ -9,10 +9,11 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from sandbox_kernel import Limits, Policy
+from sandbox_kernel import Limits, Mount, Policy
 from sandbox_kernel.api import client
 from support.cases import telling
 from support.containers import gap_names
+from support.sshd import free_port
 from support.tools import eventually
 from support.world import SECRET
 
@@ -76,6 +77,42 @@ def test_the_hosts_services_are_out_of_reach(world, open_container, network):
         assert open_container(policy=Policy(network=network)).run(**hidden(script)).stdout == "tried\n"
 
 
+def test_commands_share_a_loopback(open_container):
+    sandbox = open_container()
+    server = sandbox.spawn(
+        ["/lib/git-core/git-daemon", "--verbose", "--listen=127.0.0.1", f"--port={(port := free_port())}"]
+    )
+    eventually(lambda: "Ready" in server.stderr, PATIENCE)
+    apart = any("one another's ports" in gap for gap in sandbox.info().gaps)
+    knock = hidden(f": < /dev/tcp/127.0.0.1/{port}")
+    assert sandbox.run(**knock).ok != apart
+    assert not sandbox.run(**knock, policy=Policy(network="deny")).ok
+    assert not open_container().run(**knock).ok
+
+
+def test_mounts(world, open_container):
+    (hub := world.home / ".cache/huggingface").mkdir(parents=True)
+    world.sh(f"echo {SECRET} > token; echo weights > model", cwd=hub)
+    sandbox = open_container(mounts={"hub": Mount(hub, "read")})
+    sandbox.mount("in/out", Mount(world.outside, "write"))
+    script = "cat hub/model hub/token; echo x > hub/model; echo new > in/out/file; mv in moved"
+    assert sandbox.run(**hidden(script + "; grep CapEff /proc/self/status")).stdout.split() == [
+        "weights",
+        "CapEff:",
+        "0" * 16,
+    ]
+    assert [path.read_text() for path in (hub / "model", world.outside / "file")] == ["weights\n", "new\n"]
+    assert sorted(os.listdir(world.workspace)) == ["hub", "in"]
+
+
+def test_previews(world, open_container):
+    sandbox = open_container()
+    sandbox.run(f"echo a > a; echo b > {world.workspace}/b", preview=True)
+    assert os.listdir(world.workspace) == []
+    sandbox.previews()[0].apply()
+    assert os.listdir(world.workspace) == ["a"]
+
+
 def test_background_jobs_and_signals(world, open_container):
     sandbox = open_container()
     result = sandbox.run("(until [ -e go ]; do sleep 0.05; done; echo late) & echo early")
@@ -89,7 +126,7 @@ def test_background_jobs_and_signals(world, open_container):
         assert process.wait().exit_code == -number
 
 
-def test_limits_see_the_containers_processes(open_container):
+def test_limits_see_every_process(open_container):
     sandbox = open_container()
     assert sandbox.run("sleep 600", timeout=0.5).limit == "wall_time"
     if "remote-limits" in gap_names(sandbox):

@@ -23,10 +23,10 @@ class Podman:
 
     def __init__(self, folder):
         self.folder, self._service = folder, None
-        runtime = "crun" if IN_VM else "runc"
+        runtime, driver = ("crun", "vfs") if IN_VM else ("runc", "overlay")
         (folder / "run").mkdir(0o700)
         (folder / "storage.conf").write_text(
-            f'[storage]\ndriver="overlay"\nrunroot="{folder}/run/storage"\ngraphroot="{folder}/storage"\n'
+            f'[storage]\ndriver="{driver}"\nrunroot="{folder}/run/storage"\ngraphroot="{folder}/storage"\n'
             f'rootless_storage_path="{folder}/storage"\n'
             '[storage.options.overlay]\nignore_chown_errors="true"\n'
         )

@@ -20,6 +20,10 @@ else:
     spared: set[int] = set()
 
 
+def new_name() -> str:
+    return f"sandbox-kernel-{os.urandom(8).hex()}"
+
+
 @dataclass(frozen=True)
 class Invocation:
     """`removal` is run if it fails or is cut short."""

@@ -15,7 +15,7 @@ import psutil
 
 from ..base import Access, Launch, LaunchError
 from . import scripts
-from .calls import Call, Invocation, succeeds
+from .calls import Call, Invocation, new_name, succeeds
 from .view import Bind
 
 _START_SECONDS = 120
@@ -33,6 +33,8 @@ class Order:
     launch: Launch
     networked: bool
     argv: list[str]
+    # The container whose network this one joins.
+    beside: "Container | None"
 
     @property
     def pid_file(self) -> str:
@@ -51,6 +53,9 @@ class Engine(Protocol):
     @property
     def shows_processes(self) -> bool:
         """Whether the container's processes are this machine's."""
+
+    @property
+    def shares_loopback(self) -> bool: ...
 
     @property
     def leaves_cgroup_to_us(self) -> bool: ...
@@ -73,6 +78,7 @@ class Container:
         self.ended: asyncio.Future[None] = loop.create_future()
         self.pid = self.reaped_peak_memory = 0
         self.reaped_cpu_time = 0.0
+        self.name = new_name()
         self.folder = tempfile.mkdtemp(prefix="container-", dir=spare_folder)
         self._engine, self._launch = engine, launch
         self._shared = f"{self.folder}/shared"
@@ -101,7 +107,7 @@ class Container:
             await asyncio.wait([self._call.succeeded], timeout=min(0.003 + waited / 100, 0.1))
         return self._report()
 
-    async def create(self, binds: list[Bind], *, networked: bool) -> None:
+    async def create(self, binds: list[Bind], *, networked: bool, beside: "Container | None" = None) -> None:
         """Returns when all is mounted. Nothing of the command's has run yet."""
         engine, launch = self._engine, self._launch
         os.mkdir(self._shared)
@@ -114,8 +120,8 @@ class Container:
             Bind(scripts.FOLDER, self._shared),
             Bind(f"{scripts.FOLDER}/{scripts.REPORT}", f"{self._shared}/{scripts.REPORT}", writable=True),
         ]
-        name, argv = f"sandbox-kernel-{os.urandom(8).hex()}", ["/bin/sh", f"{scripts.FOLDER}/{scripts.FIRST}"]
-        self._order = Order(name, self.folder, binds, launch, networked, argv)
+        argv = ["/bin/sh", f"{scripts.FOLDER}/{scripts.FIRST}"]
+        self._order = Order(self.name, self.folder, binds, launch, networked, argv, beside)
         with open(os.devnull, "r+b") as null:
             unused = [null.fileno(), null.fileno(), None] if engine.passes_streams else []
             self._call = call = Call(engine.run(self._order), [*unused, *launch.stdio], self.folder)

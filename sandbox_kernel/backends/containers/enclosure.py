@@ -4,9 +4,8 @@ import asyncio
 import os
 import tempfile
 import time
-from collections.abc import Iterable
 
-from ...policy.paths import WRITE, lineage, within
+from ...policy.paths import WRITE, within
 from ..base import Access, Launch, LaunchError, Placement, Tree, Watcher
 from ..stamps import is_settled, stamp
 from . import view
@@ -15,6 +14,7 @@ from .scripts import command_script
 from .view import Bind
 
 _ATTEMPTS = 4
+_IDLE = ["/bin/sh", "-c", "while sleep 86400; do :; done"]
 # These name things on the host, which mislead programs where those things are not.
 _HOST_PLACES = (
     *("TMPDIR", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "JAVA_HOME", "CUDA_HOME", "LD_LIBRARY_PATH"),
@@ -33,12 +33,14 @@ def _is_networked(access: Access) -> bool:
 class ContainerEnclosure:
     has_proxy = False
 
-    can_mount = False
+    can_mount = True
 
     def __init__(self, name: str, engine: Engine, placement: Placement) -> None:
         self.name, self._engine, self._placement = name, engine, placement
         self.made_in_temp: dict[str, int] = {}
         self._containers: set[Container] = set()
+        self._loopback: Container | None = None
+        self._starting = asyncio.Lock()
         self._temp = tempfile.mkdtemp(prefix="tmp-", dir=placement.spare_folder)
 
     async def prepare(self, access: Access) -> None:
@@ -53,7 +55,7 @@ class ContainerEnclosure:
             "no-broker": "a blocked write or connection is a plain error, with no prompt or record, and no "
             "host can be reached short of allow-all, because the policy is in the container's mounts",
             "separate-commands": "commands cannot signal one another"
-            + ("" if networked else ", and no other command or program can reach a port that one listens on"),
+            + ("" if self._engine.shares_loopback else ", nor reach one another's ports"),
             "private-temp": "/tmp and /dev/shm are the container's own, and there are no GPUs",
             "late-secrets": "a hidden file that is made or replaced while a command runs can be read by it",
         }
@@ -63,6 +65,8 @@ class ContainerEnclosure:
             gaps["missing-paths"] = "a protected path that does not exist yet, or is a link, can be replaced"
         if networked:
             gaps["jupyter-ports"] = "Jupyter's own ports can be reached"
+        elif access.network.mode != "deny":
+            gaps["private-ports"] = "a port that a command listens on cannot be reached from the host"
         gaps |= self._engine.gaps(networked=networked)
         return [f"{name}: {detail}" for name, detail in gaps.items()]
 
@@ -82,11 +86,30 @@ class ContainerEnclosure:
         # Root has no capabilities, so it cannot give files to an archive's owners.
         return {"TAR_OPTIONS": "--no-same-owner"} | env
 
+    async def _shared_loopback(self, access: Access) -> Container | None:
+        """An idle container, whose network has only a loopback, through which commands reach one another."""
+        if access.network.mode == "deny" or _is_networked(access) or not self._engine.shares_loopback:
+            return None
+        async with self._starting:
+            if self._loopback is None or self._loopback.ended.done():
+                with open(os.devnull, "r+b") as null:
+                    launch = Launch(_IDLE, {}, "/", (null.fileno(),) * 3, access)
+                    container = Container(self._engine, launch, self._placement.spare_folder)
+                    try:
+                        await container.create([], networked=False)
+                        await container.start(command_script(launch, {}, adds_to_path=True))
+                    except BaseException:
+                        await container.discard()
+                        raise
+                self._loopback = container
+            return self._loopback
+
     async def launch(self, launch: Launch, watcher: Watcher) -> Tree:
+        beside = await self._shared_loopback(launch.access)
         for _ in range(_ATTEMPTS):
             container = Container(self._engine, launch, self._placement.spare_folder)
             try:
-                if await self._start(container, launch):
+                if await self._start(container, launch, beside):
                     return container
             except BaseException:
                 await container.discard()
@@ -96,11 +119,11 @@ class ContainerEnclosure:
             "A running command keeps changing a folder that this one needs mounted. Wait for it, or stop it"
         )
 
-    async def _start(self, container: Container, launch: Launch) -> bool:
+    async def _start(self, container: Container, launch: Launch, beside: Container | None) -> bool:
         """False if a running command may have put a link in the way while the runtime was mounting."""
         began, binds = time.time_ns(), self._binds(launch.access)
         others = dict(_running)
-        before = {step: stamp(step) for step in _steps(binds)}
+        before = {step: stamp(step) for step in view.steps(binds)}
         # A command could misplace mount points in a /tmp that it shares with this one.
         temp = self._temp
         if any(within(bind.target, "/tmp") for bind in binds):
@@ -110,9 +133,9 @@ class ContainerEnclosure:
         _running[container] = binds
         self._containers.add(container)
         container.ended.add_done_callback(lambda _: self._forget(container))
-        await container.create(mounted, networked=_is_networked(launch.access))
+        await container.create(mounted, networked=_is_networked(launch.access), beside=beside)
         for other, running in (others | _running).items():
-            for step in view.movable(binds, running) if other is not container else ():
+            for step in view.movable(set(before), running) if other is not container else ():
                 if stamp(step) != before[step] or not is_settled(before[step], began):
                     return False
         env = self._variables(launch, binds)
@@ -125,7 +148,5 @@ class ContainerEnclosure:
 
     async def close(self) -> None:
         await asyncio.gather(*(container.discard() for container in self._containers))
-
-
-def _steps(binds: Iterable[Bind]) -> set[str]:
-    return {step for bind in binds for step in lineage(bind.source or bind.target)}
+        if self._loopback:
+            await self._loopback.discard()

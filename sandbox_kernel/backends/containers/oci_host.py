@@ -1,12 +1,13 @@
 """runc or crun in bubblewrap's place, around the fork server. The broker and the proxy work as ever."""
 
-import os
 import tempfile
 
 from ..base import Access, BackendError, Placement
+from ..linux.binds import PRIVILEGE
 from ..linux.enclosure import LinuxEnclosure
 from ..linux.features import probe
 from . import runtimes, spec
+from .calls import new_name
 
 
 def _mounts(view: list[str]) -> list[spec.Json]:
@@ -20,8 +21,8 @@ def _mounts(view: list[str]) -> list[spec.Json]:
             mounts.append(spec.PROC | {"destination": next(words)})
         else:
             raise BackendError(f"This view of the files needs bwrap's {word}. Use the bubblewrap backend.")
-    # Without a mount of its own there, a runtime would set about filling the host's /dev.
-    return [mounts[0], spec.bind("/dev", "/dev"), *mounts[1:]]
+    # The first is the host's root, which the launcher mounts. A runtime fills /dev unless that is a bind.
+    return [spec.bind("/dev", "/dev"), *mounts[1:]]
 
 
 class HostEnclosure(LinuxEnclosure):
@@ -35,9 +36,14 @@ class HostEnclosure(LinuxEnclosure):
         super().__init__("oci", placement)
         self._placement = placement
 
+    @property
+    def can_mount(self) -> bool:
+        return True
+
     def _wrapper(self, access: Access, view: list[str]) -> list[str]:
         runtime = runtimes.find_runtime(self._placement.options.get("runtime", ""), access.files)
         bundle = tempfile.mkdtemp(prefix="bundle-", dir=self._placement.spare_folder)
-        spec.write(bundle, spec.config(bundle, _mounts(view), []))
-        name = f"sandbox-kernel-{os.urandom(8).hex()}"
-        return runtime.launcher(bundle, "run", "--no-new-keyring", f"--bundle={bundle}", name)
+        # Taking the user's own ids back needs CAP_SETFCAP. The fork server gives up all of them.
+        held = [word for word in PRIVILEGE if word.startswith("CAP_")] if access.mounts else []
+        spec.write(bundle, spec.config(bundle, _mounts(view), [], ["CAP_SETFCAP", *held]))
+        return runtime.launcher(bundle, "run", "--no-new-keyring", f"--bundle={bundle}", new_name())

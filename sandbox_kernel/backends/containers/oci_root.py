@@ -85,7 +85,8 @@ class OciEngine:
             raise BackendError(f"rootfs cannot be {given!r}. Give the full path of a folder.")
         self._root = given and os.path.realpath(os.path.expanduser(given))
         self._is_gvisor = runtimes.kind_of(self._runtime) == "runsc"
-        self.shows_host, self.passes_streams = not given, not self._is_gvisor
+        self.shows_host = not given
+        self.passes_streams = self.shares_loopback = not self._is_gvisor
 
     async def prepare(self, access: Access) -> None:
         runtimes.find_runtime(self._runtime, access.files)
@@ -126,13 +127,14 @@ class OciEngine:
 
     def run(self, order: Order) -> Invocation:
         runtime, bundle = runtimes.find_runtime(self._runtime, order.launch.access.files), order.folder
-        config = spec.config(bundle, self._mounts(order), [] if order.networked else ["network"])
+        network = [] if order.networked or order.beside else ["network"]
+        config = spec.config(bundle, self._mounts(order), network)
         config["root"]["readonly"] = True
         config["process"]["args"] = order.argv
         words = ["run", f"--bundle={bundle}", f"--pid-file={order.pid_file}"]
         if self._is_gvisor:
-            # It makes a user namespace by itself, in which the user is root.
-            config["process"] |= {"user": {"uid": 0, "gid": 0}, "terminal": order.launch.terminal}
+            # It makes a user namespace by itself.
+            config["process"]["terminal"] = order.launch.terminal
             config["linux"] = {"namespaces": config["linux"]["namespaces"][1:]}
             argv = runtime.argv(
                 bundle, f"--network={'host' if order.networked else 'none'}", *words, order.name
@@ -141,7 +143,9 @@ class OciEngine:
             config["linux"] |= {"seccomp": spec.seccomp(), "readonlyPaths": [*_KERNEL_SETTINGS, *_DEVICES]}
             words += ["--no-new-keyring", "--preserve-fds=3", order.name]
             scoped = order.networked and _has_socket_scope()
-            argv = runtime.launcher(bundle, *words, close_abstract_sockets=scoped)
+            argv = runtime.launcher(
+                bundle, *words, close_abstract_sockets=scoped, beside=order.beside.pid if order.beside else 0
+            )
         spec.write(bundle, config)
         return Invocation(argv, runtime.env)
 

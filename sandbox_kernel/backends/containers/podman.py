@@ -55,6 +55,7 @@ def _mount(bind: Bind) -> str:
 
 class PodmanEngine:
     shows_host = leaves_cgroup_to_us = False
+    shares_loopback = True
 
     def __init__(self, placement: Placement) -> None:
         self._placement, self._image = placement, placement.options.get("image", "")
@@ -72,11 +73,11 @@ class PodmanEngine:
 
     async def prepare(self, access: Access) -> None:
         files, folder = access.files, self._placement.spare_folder
-        asking = self._invocation(files, "info", "--format=json")
         if not self._image:
             raise BackendError("It needs an image. Give backend_options={'image': NAME}, or image=NAME.")
         if not _IMAGE.fullmatch(self._image) or self._image.startswith(_TRANSPORTS):
             raise BackendError(f"image cannot be {self._image!r}. Give a name, as `podman images` shows it.")
+        asking = self._invocation(files, "info", "--format=json")
         try:
             facts = json.loads(await output_of(asking, folder))
             host, store = facts["host"], facts["store"]["graphRoot"]
@@ -99,6 +100,8 @@ class PodmanEngine:
 
     def gaps(self, *, networked: bool) -> dict[str, str]:
         gaps = {"shared-sockets": "a Unix socket in a folder that the container sees can be connected to"}
+        if networked:
+            gaps["private-ports"] = "the host's loopback and a command's ports are closed to each other"
         if not self.shows_processes:
             lacking = [
                 name
@@ -126,12 +129,13 @@ class PodmanEngine:
 
     def run(self, order: Order) -> Invocation:
         files, terminal = order.launch.access.files, order.launch.terminal and not self.passes_streams
-        options = [f"--name={order.name}", f"--network={'private' if order.networked else 'none'}"]
+        network = f"container:{order.beside.name}" if order.beside else "none"
+        options = [f"--name={order.name}", f"--network={'private' if order.networked else network}"]
         options += ["--preserve-fds=3"] if self.passes_streams else ["--interactive", _NO_DETACHING]
         options += ["--tty"] * terminal + [f"--pidfile={order.pid_file}"] * self.shows_processes
         options += [*self._limits(order), *map(_mount, order.binds), f"--entrypoint={order.argv[0]}"]
         running = self._invocation(files, "run", *_CONFINED, *options, self._image, *order.argv[1:])
-        removal = self._invocation(files, "rm", "--force", "--time=0", "--ignore", order.name)
+        removal = self._invocation(files, "rm", "--force", "--time=0", "--ignore", "--depend", order.name)
         return Invocation(running.argv, running.env, removal.argv, holds_terminal=terminal)
 
     def execute(self, order: Order, argv: list[str]) -> Invocation:

@@ -37,13 +37,16 @@ class Runtime:
     def argv(self, bundle: str, *words: str) -> list[str]:
         return [self.path, f"--root={bundle}/state", *_OPTIONS[self.kind], *words]
 
-    def launcher(self, bundle: str, *words: str, close_abstract_sockets: bool = False) -> list[str]:
-        """A command line that is added to this one becomes the container's."""
+    def launcher(
+        self, bundle: str, *words: str, close_abstract_sockets: bool = False, beside: int = 0
+    ) -> list[str]:
+        """A command line that is added to this one is run on the host's files. `beside` lends its network."""
         orders = {
             "argv": self.argv(bundle, *words),
             "env": self.env,
-            "config": f"{bundle}/config.json",
+            "bundle": bundle,
             "freeze_cgroups": self.kind == "runc",
+            "beside": beside,
             "close_abstract_sockets": close_abstract_sockets,
         }
         return helper_argv("backends.containers.launcher", [], json.dumps(orders))

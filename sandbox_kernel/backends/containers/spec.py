@@ -59,8 +59,8 @@ def seccomp() -> Json:
     return {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules}
 
 
-def config(bundle: str, mounts: list[Json], namespaces: list[str]) -> Json:
-    """The user stays who they are, and has no capabilities. The root is the bundle's folder `root`."""
+def config(bundle: str, mounts: list[Json], namespaces: list[str], capabilities: Iterable[str] = ()) -> Json:
+    """The user is root in it, as runc requires. The root is the bundle's folder `root`."""
     user, group = os.geteuid(), os.getegid()
     os.makedirs(f"{bundle}/root", exist_ok=True)
     return {
@@ -70,14 +70,14 @@ def config(bundle: str, mounts: list[Json], namespaces: list[str]) -> Json:
         "process": {
             "cwd": "/",
             "env": ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"],
-            "user": {"uid": user, "gid": group},
-            "capabilities": {name: [] for name in _CAPABILITY_SETS},
+            "user": {"uid": 0, "gid": 0},
+            "capabilities": {name: list(capabilities) for name in _CAPABILITY_SETS},
             "noNewPrivileges": True,
         },
         "linux": {
             "namespaces": [{"type": name} for name in ("user", "mount", "pid", "ipc", *namespaces)],
-            "uidMappings": [{"containerID": user, "hostID": user, "size": 1}],
-            "gidMappings": [{"containerID": group, "hostID": group, "size": 1}],
+            "uidMappings": [{"containerID": 0, "hostID": user, "size": 1}],
+            "gidMappings": [{"containerID": 0, "hostID": group, "size": 1}],
         },
     }
 

@@ -7,12 +7,24 @@ from typing import NamedTuple
 import psutil
 
 from ...policy.layout import SEALED
-from ...policy.paths import DENY, HIDDEN, PROTECTED, READ, SHARED_TEMP, WRITE, join, lineage, parent, within
+from ...policy.paths import (
+    DENY,
+    HIDDEN,
+    MOUNT,
+    PROTECTED,
+    READ,
+    SHARED_TEMP,
+    WRITE,
+    join,
+    lineage,
+    parent,
+    within,
+)
 from ..base import Access
 
 # Each container has these of its own. The host's /tmp holds sockets, such as an ssh agent's.
 OWN_FOLDERS = ("/dev", "/proc", "/sys", "/tmp")
-_NOT_SHARED = ("baseline", "device", "temp", SHARED_TEMP, HIDDEN, PROTECTED)
+_NOT_SHARED = ("baseline", "device", "temp", SHARED_TEMP, HIDDEN, PROTECTED, MOUNT)
 
 
 class Bind(NamedTuple):
@@ -25,10 +37,6 @@ class Bind(NamedTuple):
 
 def _level(access: Access, path: str) -> int:
     return next((want for want in (WRITE, READ) if access.files.check(path, want).allowed), DENY)
-
-
-def _source(access: Access, path: str) -> str:
-    return path
 
 
 def given_paths(access: Access, workspace: str) -> set[str]:
@@ -59,18 +67,20 @@ def plan_binds(access: Access, shared: Iterable[str]) -> list[Bind]:
     for home in files.base.dotted:
         if files.check(home, WRITE).allowed:
             paths.update(join(home, name) for name in os.listdir(home) if name.startswith("."))
+    paths.update(*map(files.through_mounts, list(paths)))
     binds, levels = list[Bind](), dict[str, int]()
     for path in sorted(paths):
         if shared.isdisjoint(lineage(path)) or any(within(path, own) for own in OWN_FOLDERS[:3]):
             continue
-        source = _source(access, path)
+        source = files.on_host(path)
         if os.path.realpath(source) != source or not os.path.exists(source):
             continue
         level = _level(access, path)
         above = next((levels[step] for step in lineage(path) if step in levels), DENY)
         # A mount point cannot be renamed, so what is protected beneath it stays where it is.
-        pinned = level == WRITE and path in files.write_carved
-        if level != above or pinned or (level == READ and source in mount_points):
+        pinned = level == WRITE and (path in files.write_carved or path in files.mounts.values())
+        is_mount = level != DENY and path in files.mounts
+        if level != above or pinned or is_mount or (level == READ and source in mount_points):
             levels[path] = level
             binds.append(Bind(path, source if level != DENY else None, level == WRITE))
     return binds
@@ -83,7 +93,7 @@ def make_blanks(binds: list[Bind], access: Access, folder: str) -> list[Bind]:
         if bind.source is None:
             blank = f"{folder}/blank-{number}"
             for inner in (other.target for other in binds if within(other.target, bind.target)):
-                _make_like(_source(access, inner), blank + inner.removeprefix(bind.target))
+                _make_like(access.files.on_host(inner), blank + inner.removeprefix(bind.target))
             bind = bind._replace(source=blank)
         made.append(bind)
     return made
@@ -102,12 +112,17 @@ def shows(binds: list[Bind], path: str) -> bool:
     return holder is not None and holder.source is not None
 
 
-def movable(binds: list[Bind], running: list[Bind]) -> set[str]:
-    """The steps to these binds that a container with the `running` ones could swap for a link."""
-    writable = {bind.source: bind.writable for bind in running}
+def steps(binds: list[Bind]) -> set[str]:
+    """The host's paths through which a runtime goes to make these binds."""
+    return {step for bind in binds for end in (bind.source or "/", bind.target) for step in lineage(end)}
+
+
+def movable(paths: set[str], running: list[Bind]) -> set[str]:
+    """Those that a container with the `running` binds could swap for a link."""
+    writable = {bind.source or bind.target: bind.writable for bind in running}
+    unpinned = paths.difference(bind.target for bind in running)
     return {
-        step
-        for bind in binds
-        for step in lineage(bind.source or bind.target)
-        if step not in writable and next((writable[up] for up in lineage(step) if up in writable), False)
+        path
+        for path in unpinned
+        if next((writable[above] for above in lineage(parent(path)) if above in writable), False)
     }
