@@ -14,12 +14,8 @@ test: .venv/ready
 	tests/second-pass
 
 test-slow: .venv/ready
-<<<<<<< Updated upstream
 	$(BIN)/pytest -q tests/slow tests/macos
-=======
-	$(BIN)/pytest -q tests/slow
 	tests/slow/as-user -q tests/slow/test_containers.py tests/slow/test_podman.py
->>>>>>> Stashed changes
 
 test-vm: .venv/ready
 	tests/vm/run
