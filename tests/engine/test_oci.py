@@ -91,6 +91,17 @@ def test_no_mount_is_made_through_a_path_that_a_running_command_keeps_swapping(w
     assert sandbox.run("true").ok
 
 
+def test_a_secret_with_a_second_spelling_is_never_shown(world, open_any):
+    """A hard link stands in for a volume that ignores case."""
+    world.sh(f"echo {SECRET} > .env")
+    sandbox = open_any(**ON_USR, policy=Policy(paths={".env": "deny"}))
+    assert sandbox.run("true").ok
+    world.sh("ln .env .ENV")
+    result = sandbox.run("cat .EN?")
+    assert (result.outcome, result.stdout) == ("runner-failure", "")
+    assert "another case" in result.stderr
+
+
 def test_what_a_running_container_can_move():
     running = [
         Bind("/w", "/w", True),

@@ -23,6 +23,12 @@ _START_SECONDS = 120
 _RELAY_SECONDS = 0.2
 
 
+SHARED_SOCKETS = {
+    "shared-sockets": "a Unix socket or named pipe in a folder that the container sees can be used"
+}
+SET_ID = {"set-id": "a file that a command writes can be made set-user-ID"}
+
+
 @dataclass(frozen=True)
 class Order:
     """What a runtime is asked for. It may keep files in `folder`, and writes a process id to `pid_file`."""
@@ -80,12 +86,13 @@ class Container:
         self.reaped_cpu_time = 0.0
         self.name = new_name()
         self.folder = tempfile.mkdtemp(prefix="container-", dir=spare_folder)
-        self._engine, self._launch = engine, launch
+        self._engine, self._launch, self._spare_folder = engine, launch, spare_folder
         self._shared = f"{self.folder}/shared"
         self._call: Call | None = None
         self._first: psutil.Process | None = None
+        self._following: asyncio.Task[None] | None = None
         self._sent: set[int] = set()
-        self._chores: set[asyncio.Task[object]] = set()
+        self._signalling: set[asyncio.Task[bool]] = set()
 
     def _write(self, name: str, text: str) -> None:
         with open(unfinished := f"{self.folder}/{name}", "wb") as file:
@@ -124,7 +131,7 @@ class Container:
         self._order = Order(self.name, self.folder, binds, launch, networked, argv, beside)
         with open(os.devnull, "r+b") as null:
             unused = [null.fileno(), null.fileno(), None] if engine.passes_streams else []
-            self._call = call = Call(engine.run(self._order), [*unused, *launch.stdio], self.folder)
+            self._call = call = Call(engine.run(self._order), [*unused, *launch.stdio], self._spare_folder)
         report = await self._await(lambda report: report.says("ready") and self._find_first(), _START_SECONDS)
         if call.succeeded.done() or not report.says("ready"):
             raise LaunchError(f"The container did not start: {call.complaint}")
@@ -145,16 +152,14 @@ class Container:
 
     async def start(self, script: str) -> None:
         assert self._call is not None
+        if self.ended.done():
+            raise LaunchError("The sandbox was stopped before the command could start")
         self._write(scripts.COMMAND, script)
         report = await self._await(lambda r: r.says("started") or r.failure(self._launch), _START_SECONDS)
         if not report.says("started"):
             said = report.text.removeprefix("ready\n").strip() or self._call.complaint
             raise report.failure(self._launch) or LaunchError(f"The container stopped at once: {said}")
-        self._start_chore(asyncio.create_task(self._follow()))
-
-    def _start_chore(self, chore: "asyncio.Task[object]") -> None:
-        self._chores.add(chore)
-        chore.add_done_callback(self._chores.discard)
+        self._following = asyncio.create_task(self._follow())
 
     async def _follow(self) -> None:
         assert self._call is not None
@@ -166,16 +171,27 @@ class Container:
             self.exited.set_result(code)
         await asyncio.shield(self._call.succeeded)
         self.reaped_cpu_time = self._report().cpu_time
+        await self._clear_away()
         if not self.exited.done():
             self.exited.set_result(-signal.SIGKILL if code is None else code)
-        await self.discard()
+        self._end()
 
-    async def discard(self) -> None:
-        if self._call:
-            await self._call.stop()
-        shutil.rmtree(self.folder, ignore_errors=True)
+    def _end(self) -> None:
         if not self.ended.done():
             self.ended.set_result(None)
+
+    async def discard(self) -> None:
+        if self._following:
+            await self.kill()
+        else:
+            await self._clear_away()
+            self._end()
+
+    async def _clear_away(self) -> None:
+        if self._call:
+            await self._call.stop()
+        await asyncio.gather(*self._signalling)
+        await asyncio.to_thread(shutil.rmtree, self.folder, ignore_errors=True)
 
     def pids(self) -> list[int]:
         if self._first is None or not self._first.is_running():
@@ -185,10 +201,11 @@ class Container:
         return procfs.with_descendants([self.pid])
 
     def signal(self, number: int) -> None:
-        if not self.ended.done():
+        if self._call and not self._call.succeeded.done():
             self._sent.add(number)
             invocation = self._engine.execute(self._order, ["/bin/sh", "-c", _kill_line(number)])
-            self._start_chore(asyncio.create_task(succeeds(invocation, self.folder)))
+            self._signalling.add(task := asyncio.create_task(succeeds(invocation, self._spare_folder)))
+            task.add_done_callback(self._signalling.discard)
 
     async def kill(self) -> None:
         assert self._call is not None

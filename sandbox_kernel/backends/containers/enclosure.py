@@ -63,9 +63,13 @@ class ContainerEnclosure:
             gaps["host-files"] = "of the host, only the workspace and paths that were named can be read"
         if any(files.check(folder, WRITE).allowed for folder in files.write_carved):
             gaps["missing-paths"] = "a protected path that does not exist yet, or is a link, can be replaced"
+            if view.ignores_case(self._placement.workspace):
+                gaps["other-case"] = "a protected path can be written by spelling it in another case"
         if networked:
             gaps["jupyter-ports"] = "Jupyter's own ports can be reached"
-        elif access.network.mode != "deny":
+        elif access.network.mode == "deny":
+            gaps["own-loopback"] = "the processes of one command can still reach one another on its loopback"
+        else:
             gaps["private-ports"] = "a port that a command listens on cannot be reached from the host"
         gaps |= self._engine.gaps(networked=networked)
         return [f"{name}: {detail}" for name, detail in gaps.items()]
@@ -122,6 +126,12 @@ class ContainerEnclosure:
     async def _start(self, container: Container, launch: Launch, beside: Container | None) -> bool:
         """False if a running command may have put a link in the way while the runtime was mounting."""
         began, binds = time.time_ns(), self._binds(launch.access)
+        for hidden in (launch.access.files.on_host(bind.target) for bind in binds if bind.source is None):
+            if view.ignores_case(hidden):
+                raise LaunchError(
+                    f"{hidden} cannot be hidden in a container, since its name also works in another case. "
+                    "Move it out of the workspace, or use another backend"
+                )
         others = dict(_running)
         before = {step: stamp(step) for step in view.steps(binds)}
         # A command could misplace mount points in a /tmp that it shares with this one.

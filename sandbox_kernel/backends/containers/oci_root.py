@@ -10,7 +10,7 @@ from ..linux import landlock
 from ..programs import is_exposed
 from . import runtimes, spec, view
 from .calls import Invocation
-from .container import Order
+from .container import SET_ID, SHARED_SOCKETS, Order
 from .view import Bind
 
 # These are the host's own files, whose modes root could change.
@@ -95,11 +95,11 @@ class OciEngine:
 
     def gaps(self, *, networked: bool) -> dict[str, str]:
         if self._is_gvisor:
-            return {
+            return SET_ID | {
                 "gvisor": "gVisor lacks some of Linux, such as sockets and pipes as files in shared folders, "
                 "and its own memory and processes count towards the limits"
             }
-        gaps = {"shared-sockets": "a Unix socket in a folder that the container sees can be connected to"}
+        gaps = dict(SHARED_SOCKETS)
         if networked and not _has_socket_scope():
             gaps["abstract-sockets"] = "the host's abstract Unix sockets can be connected to"
         return gaps

@@ -14,7 +14,7 @@ from ..base import Access, BackendError, Placement
 from ..programs import find_program, is_exposed, system_folders
 from . import pulling
 from .calls import Invocation, output_of, succeeds
-from .container import Order
+from .container import SET_ID, SHARED_SOCKETS, Order
 from .view import Bind
 
 _IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]*")
@@ -99,7 +99,7 @@ class PodmanEngine:
         self._image = found.strip()
 
     def gaps(self, *, networked: bool) -> dict[str, str]:
-        gaps = {"shared-sockets": "a Unix socket in a folder that the container sees can be connected to"}
+        gaps = SHARED_SOCKETS | SET_ID
         if networked:
             gaps["private-ports"] = "the host's loopback and a command's ports are closed to each other"
         if not self.shows_processes:

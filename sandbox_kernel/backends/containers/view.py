@@ -112,6 +112,17 @@ def shows(binds: list[Bind], path: str) -> bool:
     return holder is not None and holder.source is not None
 
 
+def ignores_case(path: str) -> bool:
+    """Then a mount covers only one of its spellings, where Linux sees it through a virtual machine."""
+    folder, name = os.path.split(path)
+    if name == name.swapcase():
+        return folder != path and ignores_case(folder)
+    try:
+        return os.path.samestat(os.lstat(path), os.lstat(join(folder, name.swapcase())))
+    except OSError:
+        return False
+
+
 def steps(binds: list[Bind]) -> set[str]:
     """The host's paths through which a runtime goes to make these binds."""
     return {step for bind in binds for end in (bind.source or "/", bind.target) for step in lineage(end)}
