@@ -2,12 +2,14 @@
 
 import argparse
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from .._imports import trusted_imports, workspaces
 from .._posix import require_posix
 from ..ipython.locked.options import add_policy_options, as_words, read_limits, read_policy
+from ..policy.errors import SandboxUnavailableError
 
 NAME, DISPLAY_NAME = "sandbox-python3", "Python 3 (sandboxed)"
 
@@ -18,6 +20,8 @@ def launcher_words(options: argparse.Namespace) -> list[str]:
     from ..policy.narrowing import settle_limits, settle_policy
     from ..settings import load_settings
 
+    if sys.platform != "linux":
+        raise SandboxUnavailableError("The locked kernel needs Linux. A container or WSL2 will do.")
     settings = load_settings()
     settle_policy(read_policy(options, settings.policy), settings.policy, settings.ceiling)
     settle_limits(read_limits(options), settings.limits, settings.ceiling)
@@ -27,9 +31,10 @@ def launcher_words(options: argparse.Namespace) -> list[str]:
 
 def _install_kernel(options: argparse.Namespace) -> int:
     require_posix("The locked kernel")
+    words = launcher_words(options)
     from ..ipython.locked import kernelspec
 
-    spec = kernelspec.describe(options.display_name, launcher_words(options))
+    spec = kernelspec.describe(options.display_name, words)
     print(f"Installed {options.display_name} in {kernelspec.install(options.name, options.scope, spec)}")
     return 0
 
@@ -56,9 +61,10 @@ def _run(options: argparse.Namespace) -> int:
     require_posix("The locked kernel")
     workspaces.add(os.path.realpath(os.path.dirname(os.path.abspath(options.notebook))))
     with trusted_imports():
+        words = launcher_words(options)
         from .running import run
 
-        return run(options.notebook, options.output, launcher_words(options), options.timeout)
+        return run(options.notebook, options.output, words, options.timeout)
 
 
 def add_commands(commands: Any, add_scopes: Callable[[argparse.ArgumentParser], None]) -> None:

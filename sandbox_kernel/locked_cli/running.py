@@ -1,6 +1,8 @@
 """`sandbox-kernel run`: a notebook, from top to bottom, in a locked kernel."""
 
+import asyncio
 import os
+import signal
 import sys
 import tempfile
 from contextlib import ExitStack, suppress
@@ -14,7 +16,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 
 from ..ipython.locked import kernelspec
-from ..policy.errors import PolicyError, SandboxError, SandboxUnavailableError
+from ..policy.errors import PolicyError, SandboxError
 from ..policy.units import parse_duration
 from ..settings import load_settings
 from ..supervisor.audit import read_audit
@@ -83,10 +85,17 @@ def _manager(words: list[str], stack: ExitStack) -> AsyncKernelManager:
 def _execute(notebook: Any, manager: AsyncKernelManager, workspace: str, timeout: float | None) -> str:
     """Why it stopped early, if it did."""
     reached = 0
+    stops: list[asyncio.Future[None]] = []
+
+    def stop() -> None:
+        stops.append(asyncio.ensure_future(manager.signal_kernel(signal.SIGKILL)))
 
     def note_cell(cell: Any, cell_index: int) -> None:
         nonlocal reached
         reached = cell_index + 1
+        # In place of nbclient's handlers, which race with its own clean-up.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop)
 
     client = NotebookClient(
         notebook,
@@ -104,11 +113,11 @@ def _execute(notebook: Any, manager: AsyncKernelManager, workspace: str, timeout
     except CellTimeoutError:
         return f"Cell {reached} was stopped at the time-out."
     except DeadKernelError:
-        return f"The kernel ended in cell {reached}."
-    except (KeyboardInterrupt, RuntimeError) as error:
-        if not reached and isinstance(error, RuntimeError):
-            raise SandboxUnavailableError(f"The kernel did not start: {error}") from None
-        return f"Cell {reached} was interrupted."
+        return f"Cell {reached} was interrupted." if stops else f"The kernel ended in cell {reached}."
+    except RuntimeError as error:
+        return f"The kernel did not start: {error}"
+    except KeyboardInterrupt:
+        return "It was interrupted."
     return ""
 
 

@@ -96,7 +96,8 @@ def test_the_debugger_stops_at_a_breakpoint(world, host):
         debug("setBreakpoints", source=source, breakpoints=[{"line": 2}], sourceModified=False)
         debug("configurationDone")
         cell = kernel.submit(code)
-        (thread,) = eventually(lambda: debug("debugInfo")["stoppedThreads"], 90)
+        eventually(lambda: debug("debugInfo")["stoppedThreads"], 90)
+        (thread,) = (one["id"] for one in debug("threads")["threads"] if one["name"] == "MainThread")
         frame = debug("stackTrace", threadId=thread)["stackFrames"][0]
         assert debug("evaluate", expression="x", frameId=frame["id"], context="repl")["result"] == "21"
         debug("continue", threadId=thread)
@@ -195,13 +196,16 @@ def test_broken_settings_show_in_each_cell_and_nothing_runs(world):
     assert list(world.workspace.iterdir()) == []
 
 
-def test_settings_cannot_give_it_full_access_or_a_way_outside(world):
+def test_settings_cannot_give_it_full_access_or_a_way_outside(world, start_kernel):
     (world.home / ".jupyter").mkdir()
     settings = {"Sandbox": {"mode": "danger-full-access", "allow_unconfined": True}}
     (world.home / ".jupyter/sandbox_kernel_config.json").write_text(json.dumps(settings))
-    with LockedKernel(world) as kernel:
+    (world.outside / "docker").touch(0o755)
+    env, explain = {"PATH": f"{world.outside}:{world.env['PATH']}"}, "%sandbox explain docker run image"
+    with LockedKernel(world, env=env) as kernel:
         assert kernel.run(f"open({str(world.outside / 'new')!r}, 'w')").error
-        assert "is refused" in kernel.do("%sandbox explain sudo true") or os.geteuid()
+        assert "is refused" in kernel.do(explain)
+    assert "asks first" in start_kernel(env=env).run(f"%load_ext sandbox_kernel\n{explain}").stdout
 
 
 def test_a_saved_grant_of_a_secret_does_not_serve_it(world, start_kernel):
@@ -276,6 +280,13 @@ def test_a_flood_of_output_arrives_whole(world):
         assert [data["text/plain"] for data in cell.displays] == list(map(str, range(3000)))
 
 
+def test_an_output_that_is_too_large_leaves_a_note_and_later_ones_arrive(world):
+    with LockedKernel(world) as kernel:
+        cell = kernel.run("display({'text/plain': 'x' * (257 << 20)}, raw=True); display(42)")
+        assert "Dropped a message of 257 MiB" in cell.stderr
+        assert cell.displays == [{"text/plain": "42"}]
+
+
 def test_run_succeeds_stops_at_its_time_out_and_overwrites_only_when_asked(world):
     source = world.workspace / "in.ipynb"
     for code, words, status in (("import time; time.sleep(600)", ["--timeout=2"], 1), ("6 * 7", [], 0)):
@@ -296,6 +307,6 @@ def test_ctrl_c_ends_a_run_and_keeps_what_it_has(world):
         pids = [child.pid for child in psutil.Process(runner.pid).children(recursive=True)]
         runner.send_signal(signal.SIGINT)
         _, complaint = runner.communicate(timeout=90)
-    assert (runner.returncode, "Traceback" in complaint) == (1, False), complaint
+    assert (runner.returncode, complaint) == (1, "sandbox-kernel: Cell 2 was interrupted.\n")
     all_end(pids)
     assert nbformat.read(world.workspace / "in.executed.ipynb", 4).cells[0].outputs

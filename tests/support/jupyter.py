@@ -51,7 +51,7 @@ def conform(value, schema):
 
 
 class Server:
-    def __init__(self):
+    def __init__(self, env=None):
         self.world, self.token = World(), secrets.token_hex(16)
         self.runtime = self.world.home / ".local/share/jupyter/runtime"
         self.log = self.world.root / "server.log"
@@ -61,7 +61,7 @@ class Server:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "jupyter_server", *options, f"--ServerApp.base_url={BASE}"],
                 cwd=self.world.workspace,
-                env=self.world.env | {"JUPYTER_TOKEN": self.token},
+                env=self.world.env | {"JUPYTER_TOKEN": self.token} | (env or {}),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -20,7 +20,7 @@ _SINGLE = {
     "cpu_time": ("the most processor time for a shell command", None),
 }
 _REPEATED = {
-    "allow_host": ("HOST", "allow this host, or a tool's hosts such as pypi"),
+    "allow_host": ("HOST", "allow this host, or a tool's hosts such as github"),
     "path": ("PATH=ACCESS", "deny, read or write, for a path that may be relative to the workspace"),
 }
 

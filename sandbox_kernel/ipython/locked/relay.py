@@ -12,6 +12,7 @@ from typing import Any
 import zmq
 
 from ...policy.display import visible
+from ...policy.units import format_size
 from ...supervisor import messages as m
 from ...supervisor.guest.greeting import KERNEL, Addresses
 from .cleaning import OutputFilter
@@ -20,7 +21,9 @@ from .notes import Notes
 from .owner_link import OwnerLink
 from .wire import Signer
 
-MOST_FRAME = 256 * 2**20
+_MOST_MESSAGE = 256 * 2**20
+# ZeroMQ refuses a larger one before it has come, but only by closing the channel.
+_MOST_FRAME = 2**30
 _MOST_ROUTE = 255
 _MOST_COMPLAINTS = 20
 # The kernel queues the rest, in memory that counts towards its own limit.
@@ -40,7 +43,7 @@ class Relay:
 
     def _connect(self, channel: str, path: str) -> "zmq.Socket[bytes]":
         made = self._front.context.socket(zmq.SUB if channel == "iopub" else zmq.DEALER)
-        made.maxmsgsize, made.rcvhwm, made.sndhwm, made.linger = MOST_FRAME, _QUEUED, 0, 0
+        made.maxmsgsize, made.rcvhwm, made.sndhwm, made.linger = _MOST_FRAME, _QUEUED, 0, 0
         # The kernel asks for input on stdin at the address that it saw on shell.
         made.set(*((zmq.SUBSCRIBE, b"") if channel == "iopub" else (zmq.ROUTING_ID, b"relay")))
         made.connect(f"ipc://{path}")
@@ -82,8 +85,14 @@ class Relay:
             self._deny_kernel()
 
     def _from_kernel(self, channel: str) -> None:
+        frames = self._sockets[channel].recv_multipart()
+        if (size := sum(map(len, frames))) > _MOST_MESSAGE:
+            self._hear_supervisor()
+            most = format_size(_MOST_MESSAGE)
+            self._notes.say(f"[sandbox] Dropped a message of {format_size(size)}. The most is {most}.\n")
+            return
         try:
-            route, message, buffers = self._signer.unpack(self._sockets[channel].recv_multipart())
+            route, message, buffers = self._signer.unpack(frames)
             kind = message["header"]["msg_type"]
             if len(route) > 1 or len(b"".join(route)) > _MOST_ROUTE:
                 raise ValueError("its address is too long")
