@@ -54,7 +54,7 @@ class Tenancy:
     def settle(self, setup: Setup) -> Setup:
         if self._driver.spill_folder and not setup.storage.spill_dir and self.origin.kind != "remote":
             setup = replace(setup, storage=replace(setup.storage, spill_dir=self._driver.spill_folder))
-        return self._driver.prepare(self.origin.place, setup)
+        return self._driver._prepare(self.origin.place, setup)
 
     def move_in(self, make: Callable[[], Sandbox]) -> Sandbox:
         """From here on, closing the sandbox ends the tenancy. So does a failure to make it."""

@@ -65,6 +65,6 @@ class Driver(ABC):
         `place` is None if `create` never returned. It is never called for a registered sandbox.
         """
 
-    def prepare(self, place: Place, setup: Setup) -> Setup:
-        """The last word on the setup of a sandbox that is being opened."""
+    def _prepare(self, place: Place, setup: Setup) -> Setup:
+        """The last word on the setup of a sandbox that is being opened. Not public, as `Setup` is not."""
         return setup

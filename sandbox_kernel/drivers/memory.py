@@ -102,7 +102,7 @@ class MemoryDriver(Driver):
             owned[0].release()
             owned[1].wait()
 
-    def prepare(self, place: Place, setup: Setup) -> Setup:
+    def _prepare(self, place: Place, setup: Setup) -> Setup:
         # The supervisor removes a temporary workspace when its own owner dies, so that must be ours too.
         is_ours = bool(leases.shares(os.path.join(os.path.dirname(place.workspace), reaper.OWNER)))
         return replace(setup, temporary=is_ours)

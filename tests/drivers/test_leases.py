@@ -119,6 +119,8 @@ def test_racing_processes_have_one_winner(peer):
         *losers, winner = race(opening, f"c.destroy('{id}').status", opening)
         assert set(losers) <= {"SandboxBusyError", "SandboxNotFoundError", "SandboxStateError"}
         assert (winner, os.path.isdir(workspace)) in [("opened", True), ("destroyed", False)]
+        opening = f"(s := c.open('{controller.create().id}')) and 'opened'"
+        assert race(*[opening] * 3) == [*["SandboxBusyError"] * 2, "opened"]
 
 
 def test_a_change_whose_process_is_killed_has_failed(peer):
