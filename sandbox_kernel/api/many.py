@@ -112,5 +112,5 @@ def run_many(
     except KeyboardInterrupt as interrupt:
         vars(interrupt)["results"] = [results.get(index) or cancelled() for index in range(len(todo))]
         interrupt.add_note("The rest were cancelled. This exception's `results` has each command's result.")
-        raise
+        raise interrupt.with_traceback(None) from None
     return [results[index] for index in range(len(todo))]

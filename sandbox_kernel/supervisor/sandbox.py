@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -223,8 +223,8 @@ class Box:
         if self._opening and not self._opening.cancelling():
             self._opening.cancel()
 
-    def _make_way_for_mounts(self, enclosure: Enclosure, access: Access) -> None:
-        if not access.mounts:
+    def _make_way_for_mounts(self, enclosure: Enclosure, points: Collection[str]) -> None:
+        if not points:
             return
         if not enclosure.can_mount:
             raise SandboxUnavailableError(f"{enclosure.name}: {NO_MOUNTS}", tried={enclosure.name: NO_MOUNTS})
@@ -232,7 +232,7 @@ class Box:
             from .mount_points import MountPoints
 
             self._mount_points = MountPoints()
-        self._mount_points.hold(access.mounts)
+        self._mount_points.hold(points)
 
     def _clear_mount_points(self) -> None:
         if self._mount_points:
@@ -244,16 +244,18 @@ class Box:
             old, enclosure = self.rulebook, self._enclosure
             rulebook = old if setup == old.setup else Rulebook(setup, self._folders, self._git_folders)
             access = rulebook.access({}, Policy())
-            for point, mount in rulebook.surveyor.mounts.items():
-                if not (setup.parent or (self._mount_points and point in old.surveyor.mounts)):
-                    check_new_mount(point, mount)
+            # A mount that has broken since must not stand in the way of other changes.
+            known = old.surveyor.mounts if self._mount_points else {}
+            new_points = [point for point in rulebook.surveyor.mounts if point not in known]
+            for point in () if setup.parent else new_points:
+                check_new_mount(point, rulebook.surveyor.mounts[point])
             choice = attrgetter("backend", "backend_options", "require_full")
             if enclosure is None or choice(setup) != choice(old.setup):
                 enclosure = await self._open_enclosure(setup, access)
             layering, self.apparmor = self.apparmor, _apparmor_for(enclosure, rulebook)
             try:
                 self._require_no_gaps(enclosure, rulebook, access)
-                self._make_way_for_mounts(enclosure, access)
+                self._make_way_for_mounts(enclosure, new_points)
             except SandboxError:
                 self.apparmor = layering
                 self._clear_mount_points()
@@ -272,7 +274,7 @@ class Box:
         if self._enclosure is None:
             raise SandboxUnavailableError("The sandbox was stopped before this command could start.")
         self._require_no_gaps(self._enclosure, self.rulebook, access)
-        self._make_way_for_mounts(self._enclosure, access)
+        self._make_way_for_mounts(self._enclosure, access.mounts)
         return self._enclosure
 
     def _plain_access(self) -> Access:

@@ -255,6 +255,16 @@ def test_a_source_that_is_replaced_or_removed(open_mounted, world):
     assert sandbox.run("ls data").stdout == "file\nnewer\n"
 
 
+def test_broken_mounts_can_be_unmounted_one_by_one(open_mounted, world):
+    sandbox = open_mounted()
+    sandbox.mount("more", Mount(world.outside))
+    world.sh(f"rmdir data more; ln -s {world.outside} data; ln -s {world.outside} more")
+    assert sandbox.run("true").outcome == "runner-failure"
+    sandbox.unmount("data")
+    sandbox.unmount("more")
+    assert sandbox.run("readlink data more").stdout == f"{world.outside}\n" * 2
+
+
 def test_landlock_refuses(open_any, world):
     mounts = {"data": Mount(world.outside)}
     with pytest.raises(SandboxUnavailableError, match="cannot mount folders"):
