@@ -28,6 +28,8 @@ lint: .venv/ready labextension/node_modules/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 --follow-imports silent sandbox_kernel/_posix.py sandbox_kernel/*/windows*
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin --follow-imports silent \
+		--exclude 'backends/linux/|containers/spec|metering/delegation'
 	$(BIN)/lint-imports
 	cd labextension && export PATH="$(CURDIR)/$(BIN):$$PATH" && npm run --silent lint && npm run --silent check-bundle
 

@@ -66,6 +66,8 @@ def _load(name: str) -> Backend:
         from .linux.enclosure import BUBBLEWRAP, LANDLOCK
 
         return BUBBLEWRAP if name == "bubblewrap" else LANDLOCK
+    if name in ("bubblewrap", "landlock"):
+        raise BackendError("It needs Linux. Use backend='auto'.")
     try:
         backend: Backend = BACKENDS.load(name)
     except PluginError as error:

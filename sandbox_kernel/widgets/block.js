@@ -13,6 +13,18 @@ function make(tag, className, ...children) {
   return element;
 }
 
+/**
+ * A widget cannot reach the notebook's commands, so it presses their keys, unless the user has moved on.
+ * @param {HTMLElement} inside
+ */
+function runCell(inside) {
+  const cell = inside.closest(".jp-CodeCell.jp-mod-active:not(.jp-mod-multiSelected)");
+  if (!(cell instanceof HTMLElement)) return;
+  cell.focus();
+  const keys = { key: "Enter", keyCode: 13, ctrlKey: true, bubbles: true, cancelable: true };
+  cell.dispatchEvent(new KeyboardEvent("keydown", keys));
+}
+
 /** @param {any} model */
 function noticeView(model) {
   /** @type {[string, string][]} */
@@ -23,19 +35,30 @@ function noticeView(model) {
   const button = make("button", "sk-card-button", "Allow for next time");
   button.title = "Allows this for later commands, until the kernel restarts";
   button.onclick = () => model.send({ allow: true });
+  const again = make("button", "sk-card-button", "Allow and run again");
+  again.title = "Allows this until the kernel restarts, and runs the whole cell again";
+  let wantsRun = false;
+  again.onclick = () => {
+    wantsRun = true;
+    model.send({ allow: true });
+  };
   const result = make("div", "sk-block-result");
   result.setAttribute("role", "status");
-  const notice = make("section", "sk-card sk-block", make("div", "sk-block-what", ...lines), button, result);
+  const what = make("div", "sk-block-what", ...lines);
+  const notice = make("section", "sk-card sk-block", what, again, button, result);
   notice.setAttribute("aria-label", "Sandbox block");
   // Keeps JupyterLab from reading Enter as a notebook shortcut.
   notice.onkeydown = (event) => event.stopPropagation();
   const update = () => {
     result.textContent = model.get("result");
-    button.hidden = model.get("allowed");
+    button.hidden = again.hidden = model.get("allowed");
     notice.classList.toggle("sk-block-allowed", model.get("allowed"));
   };
   model.on("change:result", update);
-  model.on("change:allowed", update);
+  model.on("change:allowed", () => {
+    update();
+    if (wantsRun) runCell(notice);
+  });
   update();
   return notice;
 }

@@ -154,6 +154,15 @@ def test_a_block_has_a_button_that_allows_it_next_time_and_is_not_saved(notebook
     assert (folder / "a").exists()
 
 
+def test_a_block_can_be_allowed_and_its_cell_run_again(notebook, folder):
+    index, card = ask(notebook, f"!touch {folder}/a")
+    click(card, "Deny")
+    notebook.wait(index)
+    click(notebook.cell(index).get_by_role("region", name="Sandbox block"), "Allow and run again")
+    eventually((folder / "a").exists)
+    notebook.wait(index)
+
+
 def test_the_tour_runs_from_top_to_bottom(open_notebook):
     tour = nbformat.read(Path(__file__).parents[2] / "notebooks" / "tour.ipynb", as_version=4)
     cells = [cell for cell in tour.cells if cell.cell_type == "code"]

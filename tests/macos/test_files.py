@@ -11,6 +11,8 @@ WORK = {
     "manager": "python -c 'import multiprocessing as m; m.Manager().dict().update(a=1)'",
     "terminal": "python -c 'import os; os.write(os.openpty()[1], b\"a\")'",
     "user": "python -c 'import os, pwd; pwd.getpwuid(os.getuid())'",
+    "mktemp": 'for t in $(mktemp) $(mktemp -d -t a) $(mktemp "$TMPDIR/bXXXXXX"); do ls -d "$t"; done '
+    '| grep -c "^$TMPDIR/" | grep -x 3',
     "shell": 'cat <(echo a) > /dev/stdout && cat <<< b && touch "$TMPDIR/c" && ln -s a d && mv d e',
 }
 # Each succeeds without the sandbox.
@@ -91,7 +93,7 @@ def test_the_file_api_and_checkpoints(world, open_sandbox):
         files.write_text(path, "one\n")
         files.write_text(path, "two\n")
         assert files.read_text(path) == "two\n"
-    assert sorted(match.path for match in files.grep("two")) == ["notes", "src/a.py"]
+    assert sorted(match.file for match in files.grep("two")) == ["notes", "src/a.py"]
     files.copy("src", "copy")
     files.delete("copy", recursive=True)
     for attempt in (
@@ -105,13 +107,13 @@ def test_the_file_api_and_checkpoints(world, open_sandbox):
             attempt()
     checkpoint = sandbox.checkpoint()
     assert sandbox.run("rm -r src").ok
-    sandbox.restore(checkpoint)
+    checkpoint.restore()
     assert (world.workspace / "src" / "a.py").read_text() == "two\n"
     assert not (world.workspace / "copy").exists()
 
 
 def test_a_preview_changes_only_its_copy(world, open_sandbox):
-    preview = open_sandbox().preview(f"echo a > new; touch {world.workspace}/real")
+    preview = open_sandbox().run(f"echo a > new; touch {world.workspace}/real", preview=True)
     assert list(world.workspace.iterdir()) == []
-    preview.apply()
+    preview.changes.apply()
     assert [path.name for path in world.workspace.iterdir()] == ["new"]

@@ -42,6 +42,15 @@ def test_commands_reach_one_another(open_sandbox):
     assert open_sandbox().run(direct(port)).outcome == "denied"
 
 
+def test_holding_a_services_port_number_does_not_open_it(open_sandbox):
+    sandbox = open_sandbox()
+    with TcpServer(greet) as server:
+        hold = f"import socket as s; (u := s.socket(type=s.SOCK_DGRAM)).bind(('127.0.0.1', {server.port}))"
+        process = sandbox.spawn(["python", "-uc", f"{hold}; print('held'); input()"])
+        eventually(lambda: process.stdout)
+        assert sandbox.run(direct(server.port)).outcome == "denied"
+
+
 def test_the_proxy_asks_in_mid_command_and_knows_who_calls(open_sandbox):
     sandbox = open_sandbox(approver=(approver := Approver("once", "deny")))
     with TcpServer(greet) as server:

@@ -71,9 +71,9 @@ def test_a_bad_profile_runs_nothing(world, open_sandbox, name, text, problem):
         open_sandbox(backend_options={"profile": str(world.root / name)}).run("true")
 
 
-def test_a_ceiling_rules_out_a_profile_of_ones_own(world, open_sandbox):
-    (world.home / ".jupyter").mkdir()
-    (world.home / ".jupyter" / "sandbox_kernel_config.json").write_text(
+def test_a_ceiling_rules_out_a_profile_of_ones_own(world, open_sandbox, monkeypatch):
+    monkeypatch.setattr("jupyter_core.paths.SYSTEM_CONFIG_PATH", [str(world.outside)])
+    (world.outside / "sandbox_kernel_config.json").write_text(
         json.dumps({"Ceiling": {"network": "loopback"}})
     )
     (path := world.outside / "more.sb").write_text("")

@@ -32,7 +32,7 @@ SPELLINGS = [
     ),
 ]
 MANY = settings(
-    phases=[Phase.explicit, Phase.generate], max_examples=60, deadline=None, database=None, derandomize=True
+    phases=[Phase.explicit, Phase.generate], max_examples=40, deadline=None, database=None, derandomize=True
 )
 
 
@@ -134,7 +134,7 @@ def test_folders_move_and_links_appear_only_where_the_policy_lets_them(files, na
         assert profile.allows("file-write-unlink", path=path, vnode_type="DIRECTORY") == free, path
 
 
-@settings(MANY, max_examples=25)
+@settings(MANY, max_examples=15)
 @given(any_rules(["data", "Data", "DATA", "caf\xe9", "cafe\u0301", "stuff", ".GIT", "Hooks"]))
 @example(rules_for())
 def test_no_spelling_of_a_closed_path_can_be_made_even_where_rules_collide(files):

@@ -6,10 +6,11 @@ reports in lines of JSON. If the supervisor goes without a word, it ends the com
 
 import json
 import os
-import select
+import selectors
 import signal
 import socket
 import sys
+from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,16 +82,18 @@ def _reap(channel: socket.socket, pid: int) -> bool:
 def _keep(channel: socket.socket, spec: "dict[str, Any]") -> bool:
     """True if the supervisor said that the command is over."""
     woken, wake = os.pipe()
-    os.set_blocking(wake, False)
+    for end in (woken, wake):
+        os.set_blocking(end, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, _ALL_SIGNALS - {signal.SIGCHLD})
     pid, reaped = _start(channel, spec), False
-    events = select.poll()
-    events.register(channel, select.POLLIN)
-    events.register(woken, select.POLLIN)
-    while all(ready == woken for ready, _ in events.poll()):
-        os.read(woken, 4096)
+    events = selectors.DefaultSelector()
+    events.register(channel, selectors.EVENT_READ)
+    events.register(woken, selectors.EVENT_READ)
+    while all(ready.fd == woken for ready, _ in events.select()):
+        with suppress(BlockingIOError):
+            os.read(woken, 4096)
         reaped = reaped or _reap(channel, pid)
     return bool(channel.recv(1))
 

@@ -40,6 +40,7 @@ class DenialLog:
         self._keepers, self._prefix = keepers, f"sandbox-kernel.{new_tag()}."
         self.listeners: dict[str, Callable[[Denial], Awaitable[None]]] = {}
         self._reading: asyncio.Task[None] | None = None
+        self._telling: set[asyncio.Future[None]] = set()
         self._heard = False
 
     def new_tag(self) -> str:
@@ -70,7 +71,9 @@ class DenialLog:
             try:
                 async for line in lines:
                     if (denial := parse(line)) and (listener := self.listeners.get(denial.tag)):
-                        await listener(denial)
+                        # One may wait for an answer about its command's proxy request.
+                        self._telling.add(task := asyncio.ensure_future(listener(denial)))
+                        task.add_done_callback(self._telling.discard)
             finally:
                 transport.close()
 

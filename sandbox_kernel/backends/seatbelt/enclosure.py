@@ -40,7 +40,7 @@ class SeatbeltEnclosure:
 
     def identify(self, client_port: int, proxy_port: int) -> None:
         for tree, watcher in self._running.items():
-            if ("127.0.0.1", client_port, proxy_port) in ports.held_by(tree.pids(), "tcp"):
+            if ports.is_connected(tree.pids(), client_port, proxy_port):
                 watcher.using_proxy(client_port)
                 return
 
@@ -50,15 +50,19 @@ class SeatbeltEnclosure:
         assert self._features is not None
         if network.mode == "deny" or not self._features.closes_ports:
             return set()
-        if (taken := await ports.in_use()) is None:
+        if (taken := await ports.on_machine()) is None:
             raise LaunchError(f"{tools.NETSTAT} failed, so this machine's services could not be closed off")
-        pids = [pid for tree in self._running for pid in tree.pids()]
-        taken -= {launch.proxy_port, *(port for _, port, peer in ports.held_by(pids, "inet") if peer is None)}
+        own = ports.held_by(pid for tree in self._running for pid in tree.pids())
+        others = {port for _, port in taken - own} - {launch.proxy_port}
 
         def is_allowed(port: int) -> bool:
             return any(network.check(host, port).allowed for host in ("localhost", "127.0.0.1"))
 
-        return {port for port in taken if not is_allowed(port) or port in launch.closed_ports}
+        return {
+            port
+            for _, port in taken
+            if (port in others and not is_allowed(port)) or port in launch.closed_ports
+        }
 
     async def _first_launch(self, access: Access) -> Features:
         features, _ = await asyncio.gather(probe(access, self._workspace), self._log.start(access))

@@ -60,9 +60,10 @@ async def _ports_close(access: Access, workspace: str) -> bool:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
         listed, when_open, when_closed = await asyncio.gather(
-            ports.in_use(), *(_reaches(plan(local, workspace, None, closed), port) for closed in ([], [port]))
+            ports.on_machine(),
+            *(_reaches(plan(local, workspace, None, closed), port) for closed in ([], [port])),
         )
-    return bool(isinstance(listed, set) and port in listed and when_open and not when_closed)
+    return bool(isinstance(listed, dict) and ("tcp", port) in listed and when_open and not when_closed)
 
 
 async def probe(access: Access, workspace: str) -> Features:

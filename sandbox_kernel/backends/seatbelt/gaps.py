@@ -2,7 +2,7 @@
 
 import os
 
-from ...policy.paths import WRITE
+from ...policy.paths import SHARED_TEMP, WRITE
 from ..base import Access
 from .features import Features
 from .network_rules import is_open, own_folders
@@ -52,6 +52,8 @@ def find_gaps(
         )
     if workspace in own_folders(access.files, workspace) and access.files.check(workspace, WRITE).allowed:
         gaps["workspace-sockets"] = "a socket that another program has in the workspace can be reached"
+    if any(rule.source == SHARED_TEMP for rule in access.files.base.rules.values()):
+        gaps["read-only-tmp"] = "nothing can be made in /tmp, only in $TMPDIR"
     if os.geteuid() == 0:
         gaps["root"] = "commands keep root's rights over the files that the policy opens"
     return [f"{name}: {detail}" for name, detail in (gaps | _network_gaps(access, features)).items()]

@@ -14,6 +14,7 @@ from ..base import Access, Launch, LaunchError, launch_error
 from .network_rules import own_folders
 
 _PATH_MAX = 4096
+_OWN_PROGRAMS = os.path.join(os.path.dirname(__file__), "bin")
 # These act on a program before its first line, so sandbox-exec itself must not get them.
 _LOADER_VARIABLES = re.compile(r"_*(DYLD_|LD_|Malloc|LIBDISPATCH_|OBJC_|OS_ACTIVITY_)\w*")
 _realpath = ctypes.CDLL(None).realpath
@@ -73,6 +74,9 @@ def command_line(launch: Launch, workspace: str, temp: str) -> tuple[list[str], 
         "xcrun_db": f"{temp}/xcrun_db",
         "CLANG_MODULE_CACHE_PATH": f"{temp}/clang-modules",
     }
+    if "/usr/bin" in (folders := env.get("PATH", "").split(":")):
+        folders.insert(folders.index("/usr/bin"), _OWN_PROGRAMS)
+        env["PATH"] = ":".join(folders)
     later = [f"{name}={env.pop(name)}" for name in list(env) if _LOADER_VARIABLES.fullmatch(name)]
     if later and "=" in launch.argv[0]:
         raise LaunchError(

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from functools import cached_property
 
+from ...policy.defaults import ALIASES
 from ...policy.paths import READ, FileRules, within
 
 _SECONDS = 5
@@ -28,7 +29,8 @@ class HardLinks:
         rules, deadline = self._rules, time.monotonic() + _SECONDS
         if not rules.check("/", READ).allowed:
             return None
-        found, todo = set(), [point for point in rules.points if not within(point, "/dev")]
+        skipped = ("/dev", *ALIASES)
+        found, todo = set(), [point for point in rules.points if not any(within(point, s) for s in skipped)]
         while todo:
             if time.monotonic() > deadline:
                 return None

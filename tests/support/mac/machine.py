@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import sandbox_kernel
-from sandbox_kernel.drivers import local
+from sandbox_kernel.drivers import local, owner
+from sandbox_kernel.policy import macos
 
 _HERE = Path(__file__).parent
 
@@ -32,6 +33,7 @@ class Mac:
 
     def host(self, monkeypatch):
         """Later sandboxes get their supervisor here."""
+        monkeypatch.setattr(owner, "JUPYTER_DATA", macos.JUPYTER_DATA)
         real = local.supervisor_argv
         monkeypatch.setattr(local, "supervisor_argv", lambda *given: [self.python, *real(*given)[1:]])
 

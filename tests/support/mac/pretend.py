@@ -8,6 +8,7 @@ import ctypes
 import fcntl
 import json
 import os
+import platform
 import resource
 import runpy
 import select
@@ -83,8 +84,8 @@ def main():
         import ipykernel.kernelapp  # noqa: F401
         import zmq  # noqa: F401
 
-        # It would load a library of Apple's.
-        arguments.append("--IPythonKernel._darwin_app_nap=False")
+        # On a later one, ipykernel would load a library of Apple's.
+        platform.mac_ver = lambda: ("10.8", ("", "", ""), "")
     import selectors
 
     selectors.DefaultSelector = selectors.PollSelector

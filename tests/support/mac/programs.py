@@ -58,13 +58,13 @@ def log(folder, arguments):
 def netstat(folder, arguments):
     print("Active Internet connections (including servers)")
     print("Proto Recv-Q Send-Q  Local Address          Foreign Address        (state)")
-    for table, protocol in (("tcp", "tcp4"), ("tcp6", "tcp6")):
+    for table, protocol in (("tcp", "tcp4"), ("tcp6", "tcp6"), ("udp", "udp4")):
         if os.path.exists(f"/proc/net/{table}"):
             with open(f"/proc/net/{table}") as file:
                 rows = [line.split() for line in file][1:]
             for row in rows:
                 port, peer = (int(address[-4:], 16) for address in row[1:3])
-                rest = "*.*   LISTEN" if row[3] == "0A" else f"127.0.0.1.{peer}   ESTABLISHED"
+                rest = "*.*   LISTEN" if not peer else f"127.0.0.1.{peer}   ESTABLISHED"
                 print(f"{protocol}       0      0  127.0.0.1.{port}    {rest}")
 
 
