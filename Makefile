@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lab test test-slow test-vm test-wine lint bench
+.PHONY: demo lab test test-slow test-vm test-wine lint bench fuzz soak
 
 demo: .venv/ready
 	$(BIN)/python notebooks/demo.py
@@ -36,6 +36,13 @@ lint: .venv/ready labextension/node_modules/ready
 bench: .venv/ready
 	$(BIN)/pip install --quiet nono-py sandlock
 	$(BIN)/python benchmarks/run.py
+
+fuzz: .venv/ready
+	$(BIN)/pip install --quiet atheris
+	nice $(BIN)/python tests/fuzz/run.py $(ARGS)
+
+soak: .venv/ready
+	$(BIN)/python tests/soak/run.py $(ARGS)
 
 .venv/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'

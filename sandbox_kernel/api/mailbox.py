@@ -3,8 +3,10 @@
 import contextvars
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from .._imports import trusted_imports
@@ -24,7 +26,9 @@ class Mailbox:
 
     def __init__(self, loop: "asyncio.AbstractEventLoop | None" = None) -> None:
         self._items: deque[Callable[[], object]] = deque()
-        self._changed = threading.Condition()
+        # Not a Condition, whose lock is left held or unheld by an interrupt that lands in its Python code.
+        self._lock = threading.RLock()
+        self._waiters: set[SimpleQueue[None]] = set()
         self._helper: threading.Thread | None = None
         self.context = contextvars.copy_context()
         self.loop = loop
@@ -34,13 +38,13 @@ class Mailbox:
         self.give_up: Callable[[], object] = lambda: None
 
     def post(self, item: Callable[[], object]) -> None:
-        with self._changed:
+        with self._lock:
             self._items.append(item)
             self.wake()
 
     def wake(self) -> None:
-        with self._changed:
-            self._changed.notify_all()
+        with self._lock:
+            self._notify()
             if self.loop is not None:
                 try:
                     self.loop.call_soon_threadsafe(self._serve_on_loop)
@@ -52,16 +56,16 @@ class Mailbox:
     def serve(self, done: Callable[[], bool], timeout: float | None = None) -> bool:
         """Runs items on this thread until `done`, or until nothing has come for `timeout` seconds."""
         while not done():
-            with self._changed:
-                if not self._changed.wait_for(lambda: self._items or done(), timeout):
-                    return False
+            if not self._wait_for(lambda: bool(self._items) or done(), timeout):
+                return False
+            with self._lock:
                 item = self._items.popleft() if self._items else None
             if item:
                 item()
         return True
 
     def release(self) -> None:
-        with self._changed:
+        with self._lock:
             self.attended, self.loop = False, None
             self.wake()
 
@@ -69,8 +73,25 @@ class Mailbox:
         """Waits until the mailbox's own thread has made `done` true and left. False if time ran out."""
         if self.attended or self._helper is threading.current_thread():
             return True
-        with self._changed:
-            return self._changed.wait_for(lambda: self._helper is None and done(), timeout)
+        return self._wait_for(lambda: self._helper is None and done(), timeout)
+
+    def _notify(self) -> None:
+        while self._waiters:
+            self._waiters.pop().put(None)
+
+    def _wait_for(self, ready: Callable[[], bool], timeout: float | None) -> bool:
+        deadline, waiter = time.monotonic() + (timeout or 0), SimpleQueue[None]()
+        while True:
+            with self._lock:
+                if ready():
+                    return True
+                self._waiters.add(waiter)
+            try:
+                waiter.get(timeout=None if timeout is None else max(0, deadline - time.monotonic()))
+            except Empty:
+                with self._lock:
+                    self._waiters.discard(waiter)
+                    return ready()
 
     def _serve_on_loop(self) -> None:
         for _ in range(len(self._items)):
@@ -80,10 +101,10 @@ class Mailbox:
 
     def _serve_alone(self) -> None:
         while True:
-            with self._changed:
+            with self._lock:
                 if not self._items:
                     self._helper = None
-                    self._changed.notify_all()
+                    self._notify()
                     return
                 item = self._items.popleft()
             try:

@@ -185,7 +185,7 @@ def read_audit(
         for line in (line for file in files for line in _lines_backwards(file)):
             try:
                 record = json.loads(line)
-            except ValueError:
+            except (ValueError, RecursionError):
                 continue
             if isinstance(record, dict) and wanted in (None, (record.get("workspace"), record.get("host"))):
                 records.append(record)

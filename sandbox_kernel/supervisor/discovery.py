@@ -100,7 +100,10 @@ def _names(folder: str) -> list[str]:
 
 def _read(folder: str, name: str) -> Record | None:
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-    with suppress(OSError, ValueError), open(os.open(f"{folder}/{name}", flags), "rb") as file:
+    with (
+        suppress(OSError, ValueError, RecursionError),
+        open(os.open(f"{folder}/{name}", flags), "rb") as file,
+    ):
         status = os.fstat(file.fileno())
         if status.st_uid != os.geteuid():
             return None

@@ -85,4 +85,8 @@ def to_failure(error: SandboxError) -> Failure:
 def from_failure(failure: Failure) -> SandboxError:
     if failure.code not in _ERRORS:
         return SandboxError(failure.message)
-    return _ERRORS[failure.code](failure.message, **failure.facts)
+    try:
+        return _ERRORS[failure.code](failure.message, **failure.facts)
+    except (TypeError, ValueError):
+        # Another release, on another machine, may send facts that this one does not know.
+        return _ERRORS[failure.code](failure.message)

@@ -59,7 +59,7 @@ class Snapshot:
                     f"reads format {FORMAT}. Use the version that took it."
                 )
             return msgspec.convert(stored, kind)
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise SnapshotError(f"{self.id} is damaged ({name}: {error}). Remove {self.folder}.") from None
 
     def _write(self, name: str, value: object) -> None:
