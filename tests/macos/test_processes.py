@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -5,6 +6,8 @@ import psutil
 import pytest
 
 from sandbox_kernel import Limits
+from sandbox_kernel.backends.base import Launch
+from sandbox_kernel.backends.portable.launcher import Outside
 from support.tools import eventually, is_alive
 
 # It leaves its session, its parent and its variables behind.
@@ -72,3 +75,19 @@ def test_other_processes_cannot_be_signalled(open_sandbox):
 def test_limits(open_sandbox, name, most, script):
     result = open_sandbox().run(script, limits=Limits(**{name: most}))
     assert (result.outcome, result.limit) == ("limit", name)
+
+
+def test_a_command_that_may_leave_the_sandbox_is_still_tracked(world):
+    async def run():
+        outside = Outside()
+        with open(world.outside / "pid", "wb") as output:
+            argv = [sys.executable, "-c", DAEMON.replace("{})", "os.environ)")]
+            tree = await outside.launch(Launch(argv, {}, "/", (output.fileno(),) * 3, access=None))
+        assert await tree.exited == 0
+        daemon = int(await asyncio.to_thread(eventually, (world.outside / "pid").read_text))
+        assert daemon in tree.pids()
+        await outside.close()
+        assert tree.ended.done()
+        assert not is_alive(daemon)
+
+    asyncio.run(run())

@@ -12,7 +12,7 @@ from sandbox_kernel import Policy
 from sandbox_kernel.backends.base import Access
 from sandbox_kernel.backends.seatbelt import denials, patterns
 from sandbox_kernel.backends.seatbelt.language import render
-from sandbox_kernel.backends.seatbelt.profile import for_command, plan
+from sandbox_kernel.backends.seatbelt.profile import for_command, for_launch, plan
 from sandbox_kernel.policy.folding import FoldedRules
 from sandbox_kernel.policy.layout import Site, file_rules
 from sandbox_kernel.policy.model import DEFAULT_POLICY, Ceiling
@@ -66,7 +66,7 @@ def rules_for(policy=None, *, workspace=PROJECT, notebook=False, narrowings=(), 
 def evaluated(files, network=None, *, workspace=PROJECT, closed=(), **reading):
     access = Access(files, network or NetworkRules("loopback"))
     return sbpl.Profile(
-        *render(for_command(plan(access, workspace, "/dev/ttys004", closed), "tag")), **reading
+        *render(for_command(for_launch(plan(access, workspace), "/dev/ttys004", closed), "tag")), **reading
     )
 
 
@@ -167,7 +167,7 @@ def test_a_pattern_matches_its_own_name_and_nothing_longer(name):
 def test_many_rules_give_short_patterns_and_no_path_is_in_the_text():
     paths = {f'{PROJECT}/secrets-{number}")) (allow default) ;': "deny" for number in range(100)}
     access = Access(rules_for(Policy(paths=paths)), NetworkRules("allow-all"))
-    profile = render(plan(access, PROJECT, None, []))
+    profile = render(plan(access, PROJECT))
     assert "Users" not in profile.text
     assert "secrets" not in profile.text
     assert max(len(value.encode()) for value in profile.parameters.values()) < 1000

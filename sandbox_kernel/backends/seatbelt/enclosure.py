@@ -10,9 +10,9 @@ from . import own_profile, ports, preparation, tools
 from .denials import DenialLog
 from .features import Features, probe
 from .gaps import find_gaps
-from .language import render
+from .language import Form, render
 from .marks import confined_as, unmarked
-from .profile import for_command, plan
+from .profile import for_command, for_launch, plan
 from .reports import Reporter
 
 
@@ -28,6 +28,7 @@ class SeatbeltEnclosure:
         self._keepers = Keepers()
         self._log = DenialLog(self._keepers)
         self._features: Features | None = None
+        self._planned: tuple[Access, list[Form]] | None = None
         self._running: dict[KeptTree, Watcher] = {}
 
     def note_made(self, entries: dict[str, int]) -> None:
@@ -67,7 +68,7 @@ class SeatbeltEnclosure:
     async def _first_launch(self, access: Access) -> Features:
         features, _ = await asyncio.gather(probe(access, self._workspace), self._log.start(access))
         if self._own:
-            profile = self._own.applied_to(plan(access, self._workspace, None, []), self._log.new_tag())
+            profile = self._own.applied_to(plan(access, self._workspace), self._log.new_tag())
             if (
                 trial := await tools.run(tools.SANDBOX_EXEC, *profile.arguments(), "/bin/sh", "-c", ":")
             ).returncode:
@@ -83,9 +84,9 @@ class SeatbeltEnclosure:
         launch = replace(launch, access=(access := preparation.as_on_disk(launch.access)))
         self._features = self._features or await self._first_launch(access)
         closed, tag = await self._closed_ports(launch), self._log.new_tag()
-        rules = plan(
-            access, self._workspace, os.ttyname(launch.stdio[0]) if launch.terminal else None, closed
-        )
+        if self._planned is None or self._planned[0] != access:
+            self._planned = access, plan(access, self._workspace)
+        rules = for_launch(self._planned[1], os.ttyname(launch.stdio[0]) if launch.terminal else None, closed)
         profile = self._own.applied_to(rules, tag) if self._own else render(for_command(rules, tag))
         argv, env = preparation.command_line(launch, self._workspace, self._temp)
         wrapped = replace(launch, argv=[tools.SANDBOX_EXEC, *profile.arguments(), *argv], env=env)

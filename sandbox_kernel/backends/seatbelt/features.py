@@ -13,7 +13,7 @@ from ..portable.launcher import new_tag
 from . import ports, tools
 from .language import Form, render
 from .marks import confined_as
-from .profile import for_command, plan
+from .profile import for_command, for_launch, plan
 
 
 @dataclass(frozen=True)
@@ -56,19 +56,19 @@ async def _reaches(rules: list[Form], port: int) -> bool:
 
 
 async def _ports_close(access: Access, workspace: str) -> bool:
-    local = replace(access, network=NetworkRules("loopback"))
+    local = plan(replace(access, network=NetworkRules("loopback")), workspace)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
         listed, when_open, when_closed = await asyncio.gather(
             ports.on_machine(),
-            *(_reaches(plan(local, workspace, None, closed), port) for closed in ([], [port])),
+            *(_reaches(for_launch(local, None, closed), port) for closed in ([], [port])),
         )
     return bool(isinstance(listed, dict) and ("tcp", port) in listed and when_open and not when_closed)
 
 
 async def probe(access: Access, workspace: str) -> Features:
     try:
-        marks = await asyncio.to_thread(_marks_work, plan(access, workspace, None, []))
+        marks = await asyncio.to_thread(_marks_work, plan(access, workspace))
     except OSError as error:
         raise BackendError(
             f"{tools.SANDBOX_EXEC} could not start: {error.strerror}. Use the podman backend."

@@ -65,9 +65,9 @@ def _pins(files: FileRules, writable: list[Region]) -> Iterator[Form]:
     yield from where(deny("file-write-unlink"), [*fixed, *foundations])
 
 
-def _devices(terminal: str | None) -> Iterator[Form]:
+def _devices() -> Iterator[Form]:
     own = [("require-all", _TERMINALS, ("extension", Text("com.apple.sandbox.pty"))), subpath("/dev/fd")]
-    yield allow("file-read* file-write*", *own, *map(literal, filter(None, [terminal])))
+    yield allow("file-read* file-write*", *own)
     # The loader reads the top folder, and `ttyname` lists the devices.
     yield allow("file-read*", *named("literal", ("/", "/dev", "/dev/autofs_nowait", "/dev/dtracehelper")))
     controlled = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
@@ -75,13 +75,13 @@ def _devices(terminal: str | None) -> Iterator[Form]:
     yield allow("pseudo-tty")
 
 
-def file_rules(files: FileRules, terminal: str | None) -> list[Form]:
+def file_rules(files: FileRules) -> list[Form]:
     writable = regions_for(files, WRITE)
     return [
         deny("file-link file-clone"),
         *_reading(files),
         *_writing(files, writable),
-        *_devices(terminal),
+        *_devices(),
         # As on Linux, a name can be looked at anywhere. Without that, no path through /tmp or /var resolves.
         allow("file-read-metadata", subpath("/")),
         *_pins(files, writable),

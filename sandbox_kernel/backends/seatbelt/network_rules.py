@@ -55,7 +55,7 @@ def _ip(side: str, address: str) -> Form:
     return (side, "ip", Text(address))
 
 
-def network_rules(access: Access, workspace: str, closed_ports: Iterable[int]) -> Iterator[Form]:
+def network_rules(access: Access, workspace: str) -> Iterator[Form]:
     control = ("require-all", ("socket-domain", "AF_SYSTEM"), ("socket-protocol", "2"))
     yield allow("system-socket", ("socket-domain", "AF_UNIX"), ("socket-domain", "AF_ROUTE"), control)
     yield from _sockets(access, workspace)
@@ -70,6 +70,7 @@ def network_rules(access: Access, workspace: str, closed_ports: Iterable[int]) -
         yield allow(
             "network-outbound", ("literal", Text(RESOLVER)), ("control-name", Text("com.apple.netsrc"))
         )
-    yield from where(
-        deny("network-outbound"), (_ip("remote", f"localhost:{n}") for n in sorted(closed_ports))
-    )
+
+
+def closing(ports: Iterable[int]) -> list[Form]:
+    return where(deny("network-outbound"), (_ip("remote", f"localhost:{port}") for port in sorted(ports)))

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from ..base import Access
 from .file_rules import file_rules
-from .language import Form, Text, allow, deny, named, tagged
-from .network_rules import network_rules
+from .language import Form, Text, allow, deny, literal, named, tagged, where
+from .network_rules import closing, network_rules
 
 VERSION: Form = ("version", "1")
 
@@ -52,13 +52,14 @@ _BASE: tuple[Form, ...] = (
 )
 
 
-def plan(access: Access, workspace: str, terminal: str | None, closed_ports: Iterable[int]) -> list[Form]:
-    return [
-        VERSION,
-        *_BASE,
-        *file_rules(access.files, terminal),
-        *network_rules(access, workspace, closed_ports),
-    ]
+def plan(access: Access, workspace: str) -> list[Form]:
+    """What all commands with this access share."""
+    return [VERSION, *_BASE, *file_rules(access.files), *network_rules(access, workspace)]
+
+
+def for_launch(rules: list[Form], terminal: str | None, closed_ports: Iterable[int]) -> list[Form]:
+    own = where(allow("file-read* file-write*"), map(literal, filter(None, [terminal])))
+    return [*rules, *own, *closing(closed_ports)]
 
 
 def for_command(rules: Iterable[Form], tag: str) -> list[Form]:

@@ -60,7 +60,7 @@ class Call:
         if re.match("/dev/(fd/|std)", path):
             return "/dev/fd/0"
         above, name = os.path.split(path)
-        return os.path.realpath(path) if follow else os.path.join(os.path.realpath(above), name)
+        return os.path.realpath(path) if follow else os.path.normpath(f"{os.path.realpath(above)}/{name}")
 
     def _paths(self, *, follow):
         for folder, text in _PATHS[self.name]:
