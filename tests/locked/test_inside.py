@@ -195,7 +195,8 @@ class TestWhileWatched:
     def test_a_connection_waits_and_a_lasting_answer_serves_later_cells(self, kernel, folder):
         (folder / "page").write_text("served")
         with WebServer(folder) as server:
-            fetch = f"import requests; print(requests.get('http://127.0.0.1:{server.port}/page').text)"
+            url = f"http://127.0.0.1:{server.port}/page"
+            fetch = f"import urllib.request; print(urllib.request.urlopen({url!r}).read().decode())"
             cell, id = kernel.ask(fetch)
             assert server.requests == []
             assert cli(kernel.world, "approve", id, "session").returncode == 0

@@ -217,6 +217,23 @@ def test_a_saved_grant_of_a_secret_does_not_serve_it(world, start_kernel):
         assert SECRET not in kernel.run(f"!cat {world.key}").text
 
 
+@hosts
+def test_requests_waits_for_an_answer_directly_and_through_the_proxy(world, host):
+    with (
+        WebServer(world.outside) as server,
+        LockedKernel(world, spec=install_on(world, host)) as kernel,
+        watching(world) as next_request,
+    ):
+        wait_until_watched(kernel, next_request)
+        kernel.do("import os, requests")
+        for proxies in ("None", "{'http': os.environ['http_proxy']}"):
+            url = f"http://localhost:{server.port}/file"
+            cell, id = kernel.ask(f"print(requests.get({url!r}, proxies={proxies}).text, end='')")
+            assert cli(world, "approve", id).returncode == 0
+            assert kernel.finish(cell).stdout == "original\n", cell.text
+        assert len(server.requests) == 2
+
+
 def test_a_request_ends_when_the_last_watcher_has_gone(world):
     with LockedKernel(world) as kernel:
         with watching(world) as next_request:

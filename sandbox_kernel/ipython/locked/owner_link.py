@@ -2,7 +2,6 @@
 
 import itertools
 import select
-import socket
 import subprocess
 from collections import deque
 from contextlib import suppress
@@ -30,7 +29,7 @@ class OwnerLink:
     def tell(self, request: m.Request) -> None:
         request.ticket, request.sandbox = next(self._tickets), self._sandbox
         with suppress(OSError):
-            self._link.stream.sendall(framing.pack(request), socket.MSG_NOSIGNAL)
+            self._link.stream.sendall(framing.pack(request))
 
     def ask(self, request: m.Request, kind: type[T]) -> T:
         self.tell(request)
