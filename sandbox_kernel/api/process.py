@@ -2,6 +2,7 @@
 
 import io
 import signal as signals
+import sys
 import threading
 from contextlib import suppress
 from functools import cached_property
@@ -26,6 +27,8 @@ def signal_number(signal: object) -> int:
     text = str(int(signal) if isinstance(signal, signals.Signals) else signal).strip().upper()
     if text in ("9", "KILL", "SIGKILL"):
         return SIGKILL
+    if sys.platform == "win32" and text.removeprefix("SIG") not in ("2", "INT", "15", "TERM"):
+        raise PolicyError(f"Windows has no signal {signal!r}. Give INT, TERM or KILL.", field="signal")
     if text.isdecimal() and int(text) in signals.valid_signals():
         return int(text)
     with suppress(KeyError):

@@ -149,7 +149,7 @@ def test_term_ends_the_tree_and_a_signal_that_windows_lacks_is_refused(sandbox):
     assert process.wait(60).exit_code == -15
 
 
-def test_int_is_a_ctrl_break_for_that_command_alone(sandbox):
+def test_int_is_a_ctrl_break_for_that_command_alone(sandbox, real_windows):
     code = """import signal, sys, time
 signal.signal(signal.SIGBREAK, lambda *_: sys.exit(5))
 print("ready", flush=True)

@@ -104,9 +104,9 @@ def test_a_rule_holds_in_any_case_before_its_file_exists(files, world, name):
     assert not (world.workspace / name).exists()
 
 
-def test_a_deeper_rule_reopens_in_any_case(files):
-    files.write_text("DATA/out/result", "made")
-    assert files.read_text("data/OUT/RESULT") == "made"
+def test_a_deeper_rule_reopens_its_folder(files):
+    files.write_text("DATA/OUT/result", "made")
+    assert files.read_text("data/out/RESULT") == "made"
 
 
 @pytest.mark.parametrize(

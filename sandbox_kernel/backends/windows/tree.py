@@ -14,7 +14,6 @@ import threading
 from ctypes.wintypes import HANDLE
 
 from ..._posix import SIGKILL
-from ...policy.errors import PolicyError
 from ..base import Launch, LaunchError
 from .command_line import command_line
 from .jobs import Job, kernel32
@@ -91,14 +90,12 @@ class JobTree:
         return [] if self.ended.done() else self._job.pids()
 
     def signal(self, number: int) -> None:
-        if number not in (signal.SIGINT, signal.SIGBREAK, signal.SIGTERM, SIGKILL):
-            raise PolicyError("Windows has no such signal. Give INT, TERM or KILL.", field="signal")
         if self.ended.done():
             return
         if number in (signal.SIGTERM, SIGKILL):
             self._stopped_by = self._stopped_by or number
             self._job.terminate(128 + self._stopped_by)
-        elif not self.exited.done():
+        elif number == signal.SIGINT and not self.exited.done():
             # Ctrl-C cannot be sent to one group. With its leader gone, Ctrl-Break might reach every group.
             kernel32.GenerateConsoleCtrlEvent(signal.CTRL_BREAK_EVENT, self.pid)
 

@@ -17,6 +17,7 @@ from functools import cached_property
 from ..._posix import O_BINARY
 from ...backends.system import failure
 from ...policy import windows_paths
+from ...policy.folding import fold
 from ...policy.paths import lineage, within
 from ...policy.windows_paths import native, root_of
 from ..files import fence
@@ -32,11 +33,11 @@ class Fence(fence.Fence):
 
     @cached_property
     def _shares(self) -> set[str]:
-        return {root_of(point).lower() for point in self.rules.points}
+        return {fold(root_of(point)) for point in self.rules.points}
 
     def _admit(self, path: str, operation: str) -> str:
         # Even a look at a share logs in to its host, and `\\localhost\C$` is another name for every file.
-        if path.startswith("//") and root_of(path).lower() not in self._shares:
+        if path.startswith("//") and fold(root_of(path)) not in self._shares:
             raise Denied(operation, path, "it is on a share that no rule of the policy names")
         return path
 
