@@ -66,6 +66,10 @@ class Call:
         spared.add(self.pid)
         self.succeeded = asyncio.create_task(self._wait())
 
+    @property
+    def is_running(self) -> bool:
+        return self._keeper.poll() is None
+
     async def _wait(self) -> bool:
         self._line.setblocking(False)
         with self._line, self._log:

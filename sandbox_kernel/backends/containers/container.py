@@ -94,6 +94,13 @@ class Container:
         self._sent: set[int] = set()
         self._signalling: set[asyncio.Task[bool]] = set()
 
+    @property
+    def is_running(self) -> bool:
+        """This knows sooner than `ended`, which waits for the clearing up."""
+        return bool(
+            self._call and self._call.is_running and (self._first is None or self._first.is_running())
+        )
+
     def _write(self, name: str, text: str) -> None:
         with open(unfinished := f"{self.folder}/{name}", "wb") as file:
             file.write(os.fsencode(text))

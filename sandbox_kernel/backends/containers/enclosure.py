@@ -21,6 +21,8 @@ _HOST_PLACES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"),
     *("GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "PIP_CERT"),
 )
+# Root has no capabilities to give files to an archive's owners, and each mount is a boundary to git.
+_DEFAULTS = {"TAR_OPTIONS": "--no-same-owner", "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
 # Of all this supervisor's sandboxes, since they can share a workspace.
 _running: dict[Container, list[Bind]] = {}
 
@@ -87,15 +89,16 @@ class ContainerEnclosure:
         }
         if "PATH" in env and not self._engine.shows_host:
             env["PATH"] = ":".join(filter(is_there, env["PATH"].split(":")))
-        # Root has no capabilities, so it cannot give files to an archive's owners.
-        return {"TAR_OPTIONS": "--no-same-owner"} | env
+        return _DEFAULTS | env
 
     async def _shared_loopback(self, access: Access) -> Container | None:
         """An idle container, whose network has only a loopback, through which commands reach one another."""
         if access.network.mode == "deny" or _is_networked(access) or not self._engine.shares_loopback:
             return None
         async with self._starting:
-            if self._loopback is None or self._loopback.ended.done():
+            if not (self._loopback and self._loopback.is_running):
+                if self._loopback:
+                    await self._loopback.discard()
                 with open(os.devnull, "r+b") as null:
                     launch = Launch(_IDLE, {}, "/", (null.fileno(),) * 3, access)
                     container = Container(self._engine, launch, self._placement.spare_folder)

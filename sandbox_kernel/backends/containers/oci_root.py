@@ -96,8 +96,9 @@ class OciEngine:
     def gaps(self, *, networked: bool) -> dict[str, str]:
         if self._is_gvisor:
             return SET_ID | {
-                "gvisor": "gVisor lacks some of Linux, such as sockets and pipes as files in shared folders, "
-                "and its own memory and processes count towards the limits"
+                "gvisor": "gVisor lacks parts of Linux, which by its version can be unnamed temporary files, "
+                "/dev/tty, thread names and a flag that ls uses; and its own memory and processes count "
+                "towards the limits"
             }
         gaps = dict(SHARED_SOCKETS)
         if networked and not _has_socket_scope():

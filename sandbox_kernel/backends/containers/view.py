@@ -48,6 +48,8 @@ def given_paths(access: Access, workspace: str) -> set[str]:
         for path, rule in sealed.rules.items()
         if rule.access == WRITE or not sealed.check(parent(path), READ).allowed
     }
+    # Or git would take the rest of the repository that holds the workspace for deleted.
+    named.update([folder for folder in lineage(workspace) if join(folder, ".git") in named])
     return {workspace, *named, *own, *files.grants} - {"/"}
 
 
