@@ -105,6 +105,9 @@ class Call:
                 kind = {"mkd": "DIRECTORY", "sym": "SYMLINK"}.get(self.name[:3])
                 yield "file-write-create", {"path": first, "vnode_type": kind}
             return
+        # GNU's mv first tries a rename that must not replace, which fails by itself.
+        if self.name == "renameat2" and self.arguments[4] & 1 and os.path.lexists(others[0]):
+            return
         kind = _TYPES.get(stat.S_IFMT(os.lstat(first).st_mode), "REGULAR-FILE")
         removes = self.name.startswith(("rename", "unlink", "rmdir"))
         operation = "file-write-unlink" if removes else "file-link" if others else "file-write-mode"
