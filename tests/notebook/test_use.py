@@ -54,6 +54,9 @@ def test_commands_and_magics_follow_the_sandbox_in_use(kernel, world):
     out(kernel, f"!echo yes > {world.outside}/asked", answers=["once"])
     assert (world.outside / "asked").exists()
 
+    out(kernel, f"sk.current().mount('data', sk.Mount('{world.outside}'))\n%sandbox set memory=4G")
+    assert out(kernel, "!cat ../data/file") == "original"
+
     (world.workspace / "pip.py").write_text("import os; print(os.getcwd())")
     installed = kernel.run("%pip list")
     assert installed.stdout.split()[0] == str(world.workspace) and "acts on the kernel" in installed.stderr

@@ -77,6 +77,18 @@ def test_only_the_users_answer_makes_a_grant_and_it_is_for_what_was_shown(open_f
     ]
 
 
+def test_no_record_that_it_sends_can_shed_its_marks(open_far, world):
+    far, sandbox = open_far()
+    far.say(m.Recorded("policy", {f"fact{number}": number for number in range(9000)}))
+    far.say(m.Recorded("policy", {"x" * 70_000: 1}))
+    far.say(m.Recorded("policy", {"deep": [[[[[["x" * 30] * 4] * 4] * 4] * 4] * 4] * 4}))
+    far.say(m.Recorded("gr\N{CYRILLIC SMALL LETTER A}nt", {}))
+    sandbox.info()
+    lines = (world.home / ".local/state/sandbox-kernel/audit/audit.jsonl").read_text().splitlines()
+    marks = [(one["event"], one.get("host"), one.get("reported")) for one in map(json.loads, lines)]
+    assert marks == [("policy", "first", True)] * 3
+
+
 def test_what_the_policy_here_does_not_let_it_ask_is_denied_unasked(open_far):
     far, sandbox = open_far(approver=(approver := Approver("always")))
     process, host = sandbox.spawn("x"), Need("host", "a.example")

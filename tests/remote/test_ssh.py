@@ -148,10 +148,11 @@ def test_nothing_is_forwarded_or_shared_whatever_the_config_says(sshd, world):
         "ForwardX11": "yes",
         "RemoteForward": "1 127.0.0.1:1",
         "ControlPath": "~/shared",
+        "VerifyHostKeyDNS": "yes",
     }
     argv = plan_call("build1", str(sshd.client_config("wide", **wide)), 30).argv
     settled = world.sh(shlex.join([argv[0], "-G", *argv[1:]])).splitlines()
-    assert {"forwardagent no", "forwardx11 no"} <= set(settled)
+    assert {"forwardagent no", "forwardx11 no", "verifyhostkeydns false"} <= set(settled)
     assert not [line for line in settled if line.startswith(("remoteforward", "controlpath"))]
 
 
@@ -170,6 +171,25 @@ def test_no_client_or_config_comes_from_a_folder_that_commands_can_write(
     (world.workspace / "config").write_text(sshd.config.read_text())
     with pytest.raises(PolicyError, match="which commands can write"):
         controller.create("ssh", **sshd.options | {"config": "config"})
+
+
+def test_a_proxy_command_gets_no_variable_that_leads_to_such_a_folder(sshd, world, monkeypatch):
+    monkeypatch.chdir(world.workspace)
+    kept = {"AWS_CONFIG_FILE": f"{world.home}/.aws/config", "KRB5CCNAME": "FILE:/tmp/krb5cc_made_up"}
+    dropped = {"PYTHONPATH": f"/usr/lib:{world.workspace}", "OPENSSL_CONF": f"{world.workspace}/openssl.cnf"}
+    for name, value in (kept | dropped).items():
+        monkeypatch.setenv(name, value)
+    env = plan_call("build1", str(sshd.config), 30).env
+    assert {name: env[name] for name in kept | dropped if name in env} == kept
+
+
+def test_the_default_config_may_not_be_a_link_into_such_a_folder(world, monkeypatch):
+    monkeypatch.chdir(world.workspace)
+    monkeypatch.setattr("sandbox_kernel.drivers.openssh.account", lambda: ("me", str(world.home)))
+    monkeypatch.setattr("sandbox_kernel.drivers.openssh._resolved", lambda *_: pytest.fail("ssh was run"))
+    (world.home / ".ssh/config").symlink_to(world.workspace / "dotfiles/config")
+    with pytest.raises(PolicyError, match="which commands can write"):
+        plan_call("build1", None, 30)
 
 
 @pytest.mark.parametrize("host", ["-V", "user@-V", "", "a b", "a;b", "$(a)", "a\n", "ssh://-V", None])

@@ -3,11 +3,12 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
 
-from sandbox_kernel import Controller, Policy, PolicyError, SandboxUnavailableError
+from sandbox_kernel import Controller, Policy, PolicyError, SandboxUnavailableError, run_many
 from support.local_cluster import local_cluster
 from support.tools import eventually, is_alive
 
@@ -55,6 +56,24 @@ def test_commands_cannot_write_where_the_worker_imports_from(client):
         assert sandbox.run(f"touch {folder}/../../beside").ok
         assert not sandbox.run(f"touch {folder}/module.py").ok
     assert not os.path.exists(f"{folder}/module.py")
+
+
+def test_neither_they_nor_run_manys_can_read_the_workers_folder_or_the_clusters_keys(client, world):
+    (folder,) = client.run(lambda dask_worker: dask_worker.local_directory).values()
+    keys = {f"tls_{role}_key": str(world.outside / role) for role in ("worker", "client", "scheduler")}
+    closed = [f"{folder}/spilled", *keys.values()]
+    for path in closed:
+        Path(path).write_text("marker")
+
+    def name_keys(dask_worker):
+        for name, path in keys.items():
+            setattr(dask_worker.security, name, path)
+
+    client.run(name_keys)
+    command, controller = ["cat", f"{world.outside}/file", *closed], Controller()
+    with controller.open(controller.create("dask", client=client)) as sandbox:
+        outputs = [sandbox.run(command).stdout, run_many([command], client, progress=False)[0].stdout]
+    assert outputs == ["original\n"] * 2
 
 
 def test_bad_options_and_a_missing_package_are_explained(client):

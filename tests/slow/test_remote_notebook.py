@@ -57,6 +57,20 @@ def test_commands_outlive_a_busy_kernel_but_not_a_dead_one(start_kernel, sshd):
     eventually(lambda: not any(map(is_alive, [pid, *(helper.pid for helper in helpers)])))
 
 
+def test_only_variables_given_with_env_go_over(start_kernel, sshd):
+    kernel = start_kernel(env={"SAME": "as before"})
+    assert kernel.run(use(sshd)).error is None
+    kernel.run(f"import os; os.environ['LOADED_LATER'] = {SECRET!r}\n%env LOADED_LATER")
+    kernel.run("word = 'two'\n%env ONE=one\n%set_env TWO $word\n%env SAME as before")
+    for code in ("!env", "%%bash\nenv", "print(sandbox_kernel.current().run('env').stdout)"):
+        variables = kernel.run(code).stdout
+        assert SECRET not in variables
+        assert {"ONE=one", "TWO=two", "SAME=as before"} <= set(variables.splitlines())
+    assert kernel.run("!printenv PAGER").stdout.split() == ["cat"]
+    kernel.run("del os.environ['ONE']")
+    assert kernel.run("!printenv ONE").stdout == ""
+
+
 def test_the_panel_says_where_commands_run_and_can_answer_revoke_and_stop(sshd):
     with (
         sync_playwright() as playwright,
