@@ -5,7 +5,7 @@ import sys
 
 from ..policy.paths import WRITE, FileRules
 
-_FOLDERS = (
+FOLDERS = (
     *("/usr/bin", "/bin", "/usr/sbin", "/sbin", "/usr/local/bin", "/usr/local/sbin"),
     *("/run/current-system/sw/bin", "/opt/podman/bin", "/opt/homebrew/bin", f"{sys.base_prefix}/bin"),
 )
@@ -17,7 +17,7 @@ def is_exposed(path: str, files: FileRules) -> bool:
 
 
 def system_folders(files: FileRules) -> list[str]:
-    return [folder for folder in _FOLDERS if os.path.isdir(folder) and not is_exposed(folder, files)]
+    return [folder for folder in FOLDERS if os.path.isdir(folder) and not is_exposed(folder, files)]
 
 
 def find_program(name: str, files: FileRules) -> str | None:

@@ -164,6 +164,9 @@ class FileRules:
                     break
         return verdict
 
+    def level(self, path: str) -> int:
+        return next((want for want in (WRITE, READ) if self.check(path, want).allowed), DENY)
+
     def leads_to_writable(self, folder: str) -> bool:
         """Whether the folder, though not writable, has to be made on the way to a path that is."""
         beneath = (point for point in self.points if within(point, folder))

@@ -20,7 +20,7 @@ PROC: Json = {
 _CAPABILITY_SETS = ("bounding", "effective", "inheritable", "permitted", "ambient")
 # Where the mode is among the arguments.
 _SET_MODES = {"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2, "creat": 1, "mknod": 1, "mknodat": 2}
-_AF_VSOCK = 40
+_AF_VSOCK, _O_TMPFILE = 40, 0o20000000
 
 
 def bind(source: str, target: str, *options: str) -> Json:
@@ -54,7 +54,7 @@ def seccomp() -> Json:
     rules += (
         _refuse([name], errno.EPERM, (at, stat.S_ISUID, stat.S_ISUID), (at - 1, flag, flag))
         for name, at in (("open", 2), ("openat", 3))
-        for flag in (os.O_CREAT, os.O_TMPFILE)
+        for flag in (os.O_CREAT, _O_TMPFILE)
     )
     return {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules}
 

@@ -35,10 +35,6 @@ class Bind(NamedTuple):
     writable: bool = False
 
 
-def _level(access: Access, path: str) -> int:
-    return next((want for want in (WRITE, READ) if access.files.check(path, want).allowed), DENY)
-
-
 def given_paths(access: Access, workspace: str) -> set[str]:
     """What the sandbox was given by name, as against all that it may read of the host."""
     files, sealed = access.files, access.files.caps[SEALED]
@@ -77,7 +73,7 @@ def plan_binds(access: Access, shared: Iterable[str]) -> list[Bind]:
         source = files.on_host(path)
         if os.path.realpath(source) != source or not os.path.exists(source):
             continue
-        level = _level(access, path)
+        level = files.level(path)
         above = next((levels[step] for step in lineage(path) if step in levels), DENY)
         # A mount point cannot be renamed, so what is protected beneath it stays where it is.
         pinned = level == WRITE and (path in files.write_carved or path in files.mounts.values())

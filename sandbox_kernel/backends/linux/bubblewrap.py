@@ -1,14 +1,13 @@
 """Finds `bwrap` and writes its arguments."""
 
 import os
-import sys
 from collections.abc import Iterator
 
 from ...policy.layout import SEALED, UNMASKED
 from ...policy.paths import DENY, READ, WRITE, FileRules, join, lineage, parent, within
 from ..base import BackendError
+from ..programs import FOLDERS, find_program
 
-_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin", f"{sys.base_prefix}/bin")
 _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent", "--new-session")
 
 REMEDY = (
@@ -19,20 +18,13 @@ REMEDY = (
 
 
 def installed() -> Iterator[str]:
-    """PATH is not searched: a command might have written there."""
-    return (path for folder in _FOLDERS if os.access(path := os.path.realpath(f"{folder}/bwrap"), os.X_OK))
+    return (path for folder in FOLDERS if os.access(path := os.path.realpath(f"{folder}/bwrap"), os.X_OK))
 
 
 def find_bwrap(files: FileRules) -> str:
-    everything_writable = files.check("/", WRITE).allowed
-    for path in installed():
-        if everything_writable or not files.check(path, WRITE).allowed:
-            return path
+    if path := find_program("bwrap", files):
+        return path
     raise BackendError("bwrap is not installed in a system folder. Install the bubblewrap package.")
-
-
-def _access(files: FileRules, path: str) -> int:
-    return next((want for want in (WRITE, READ) if files.check(path, want).allowed), DENY)
 
 
 def masks(files: FileRules) -> list[str]:
@@ -69,7 +61,7 @@ def mounts(files: FileRules, helpers: list[str]) -> list[str]:
         if files.on_host(path) != path:
             # A mount brings its source's own mounts along.
             continue
-        access = max(_access(files, path), READ if path in helpers else DENY)
+        access = max(files.level(path), READ if path in helpers else DENY)
         above = next((mounted[step] for step in lineage(path) if step in mounted), None)
         # A mount point cannot be renamed, so what is protected beneath it stays where it is.
         if access == above and not (access == WRITE and path in files.write_carved):
