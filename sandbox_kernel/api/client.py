@@ -43,8 +43,11 @@ class Client:
     where = HERE
 
     def __init__(self, link: local.Link | None = None) -> None:
-        if link is None:
-            ambient.require_unlocked("A supervisor of a forked process's own")
+        if link is None and ambient.locked:
+            raise SandboxUnavailableError(
+                "This process is a fork of the locked kernel, or has lost its connection to the supervisor. "
+                "Use subprocess, which is confined too. Restart the kernel if this is its main process."
+            )
         self._link = link or local.start_supervisor()
         self._tickets = itertools.count(1)
         self._waiting: dict[int, Future[Response]] = {}

@@ -1,10 +1,10 @@
 from playwright.sync_api import expect
 
-from support.locked import NAME, install
+from support.locked import NAME, cli
 
 
 def test_a_python_cell_waits_for_and_gets_an_approval_from_the_panel(lab, open_notebook):
-    install(lab.world)
+    assert cli(lab.world, "install-kernel", "--user").returncode == 0
     (folder := lab.world.outside / "for-the-locked-kernel").mkdir()
     write = f"open({str(folder / 'file')!r}, 'w').write('approved')"
     notebook = open_notebook([write, "import ipywidgets; ipywidgets.Label(str(6 * 7))"], kernel=NAME)

@@ -1,5 +1,6 @@
 """What needs a locked kernel of its own: its life, its front ends, and other policies."""
 
+import asyncio
 import json
 import os
 import signal
@@ -11,6 +12,9 @@ import psutil
 import pytest
 import zmq
 
+from sandbox_kernel.server.supervisors import Supervisor
+from sandbox_kernel.supervisor import discovery
+from sandbox_kernel.supervisor.panel import messages as panel
 from support.locked import NAME, LockedKernel, cli, install, install_on, wait_until_watched, watching
 from support.packages import make_environment, make_index
 from support.servers import WebServer
@@ -234,6 +238,27 @@ def test_requests_waits_for_an_answer_directly_and_through_the_proxy(world, host
         assert len(server.requests) == 2
 
 
+def test_a_grant_that_is_revoked_in_the_panel_is_lost_with_the_next_cell(world):
+    write = f"open({str(world.outside / 'new')!r}, 'w').close()"
+    with LockedKernel(world) as kernel, watching(world) as next_request:
+        wait_until_watched(kernel, next_request)
+        cell, id = kernel.ask(write)
+        cli(world, "approve", id, "always")
+        assert kernel.finish(cell).error is None
+        kernel.do(write)
+        (record,) = (
+            one
+            for one in discovery.scan(f"{world.home}/.local/share/jupyter/runtime")
+            if one.kind == "supervisor"
+        )
+        supervisor = Supervisor("", "", record.content)
+        (grant,) = asyncio.run(supervisor.look(panel.Look())).sandboxes[0].grants
+        asyncio.run(supervisor.call(panel.Revoke("notebook", grant.id), object))
+        cell, id = kernel.ask(write)
+        cli(world, "deny", id)
+        assert kernel.finish(cell).error
+
+
 def test_a_request_ends_when_the_last_watcher_has_gone(world):
     with LockedKernel(world) as kernel:
         with watching(world) as next_request:
@@ -278,6 +303,23 @@ def test_unix_sockets_as_the_front_ends_transport(world):
         path = f"{world.outside}/k-{kernel.manager.shell_port}"
         cell = kernel.run(f"import socket; socket.socket(socket.AF_UNIX).connect({path!r})")
         assert "Jupyter's secrets" in cell.stderr
+
+
+def test_an_encrypted_transport(world):
+    pytest.importorskip("jupyter_client", "8.10")
+    with LockedKernel(world, transport_encryption="required") as kernel:
+        assert kernel.manager.curve_secretkey
+        assert kernel.do("print(6 * 7)") == "42"
+
+
+def test_garbage_on_the_guests_connection_ends_only_that(world):
+    with LockedKernel(world) as kernel:
+        kernel.do(
+            "from sandbox_kernel.api import client; (link := client.shared())._link.stream.send(b'x' * 99)"
+        )
+        kernel.do("link._reader.join()")
+        assert "Restart the kernel" in kernel.run("!true").text
+        assert kernel.run(f"open({str(world.outside / 'new')!r}, 'w')").error["ename"] == "PermissionError"
 
 
 def test_a_message_under_another_key_is_not_run(world):

@@ -2,14 +2,17 @@
 
 import itertools
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 
+from sandbox_kernel.ipython.locked import kernelspec
+from sandbox_kernel.locked_cli import DISPLAY_NAME, NAME
+
 from .hosts import HOSTS, need_bubblewrap, shim_argv
 from .kernel import Kernel
 
-NAME = "sandbox-python3"
 _numbers = itertools.count(1)
 
 
@@ -19,10 +22,11 @@ def cli(world, *words, cwd=None):
 
 
 def install(world, *options, name=NAME):
-    """Installs the kernelspec for the world's user, and returns its folder."""
-    done = cli(world, "install-kernel", "--user", f"--name={name}", *options)
-    assert done.returncode == 0, done.stderr
-    return world.home / ".local/share/jupyter/kernels" / name
+    """Writes the kernelspec for the world's user, as `install-kernel` does, and returns its folder."""
+    folder = world.home / ".local/share/jupyter/kernels" / name
+    shutil.rmtree(folder, ignore_errors=True)
+    kernelspec.write(str(folder), kernelspec.describe(DISPLAY_NAME, list(options)))
+    return folder
 
 
 def install_on(world, host, *options):
