@@ -1,16 +1,29 @@
 """Loads backends and drivers through entry points. One that is broken harms no other."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ._imports import trusted_imports, trusted_path
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
+    from importlib.metadata import Distribution, EntryPoint
 
 
 class PluginError(Exception):
     """The message says why the plug-in cannot be used, then how to mend that."""
+
+
+def installed(**search: Any) -> "Iterable[Distribution]":
+    """Leaves out the workspace, where a command can put a distribution."""
+    with trusted_imports():
+        from importlib.metadata import distributions
+
+    return distributions(path=trusted_path(), **search)
+
+
+def own_distribution() -> "Distribution":
+    return next(iter(installed(name="sandbox-kernel")))
 
 
 @dataclass(frozen=True)
@@ -21,12 +34,8 @@ class Plugins:
     version: int
 
     def _entries(self) -> dict[str, dict[str, "EntryPoint"]]:
-        with trusted_imports():
-            from importlib.metadata import distributions
-
         found: dict[str, dict[str, EntryPoint]] = {}
-        # A command can put a distribution in the workspace.
-        for distribution in distributions(path=trusted_path()):
+        for distribution in installed():
             try:
                 entries = distribution.entry_points.select(group=self.group)
             except (OSError, ValueError, TypeError):

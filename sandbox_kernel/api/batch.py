@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -25,12 +26,13 @@ def cancelled() -> Result:
     return without_run("cancelled", "run_many was interrupted")
 
 
-def _under(order: Order, own: Setup) -> Setup:
+def _under(order: Order, own: Setup, closed: Sequence[str]) -> Setup:
     """The caller's settings, held to this machine's ceiling and its wish for no gaps as well."""
     ceiling = own.ceiling if own.ceiling == order.ceiling else strictest(own.ceiling, order.ceiling)
     accepted = [set(side.accept_gaps) for side in (own, order) if side.require_full]
     return msgspec.structs.replace(
         own,
+        owner=msgspec.structs.replace(own.owner, secrets=[*own.owner.secrets, *closed]),
         policy=settle_policy(order.asked[0], order.settled[0], ceiling),
         limits=settle_limits(order.asked[1], order.settled[1], ceiling),
         ceiling=ceiling,
@@ -42,8 +44,8 @@ def _under(order: Order, own: Setup) -> Setup:
 class Batch:
     """It is a member of the supervisor's client, which would otherwise stop between two commands."""
 
-    def __init__(self, order: Order) -> None:
-        self._order = order
+    def __init__(self, order: Order, private_paths: Sequence[str] = ()) -> None:
+        self._order, self._private_paths = order, private_paths
         self._id = f"batch-{os.urandom(8).hex()}"
         self._lock = threading.Lock()
         self._open: set[Sandbox] = set()
@@ -59,7 +61,7 @@ class Batch:
         return Sandbox.temporary(approver=lambda _: "deny", **({} if order.backend == "auto" else chosen))
 
     def _run_in(self, sandbox: Sandbox, command: str | list[str]) -> Result:
-        sandbox._handle.setup = _under(self._order, sandbox._handle.setup)
+        sandbox._handle.setup = _under(self._order, sandbox._handle.setup, self._private_paths)
         for name, seed in self._order.files.items():
             path = sandbox.workspace / name
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -19,6 +19,7 @@ from typing import Any
 import msgspec
 from distributed import as_completed, get_client, get_worker, wait
 
+from ..drivers.dask_worker import private_paths
 from ..policy.errors import SandboxUnavailableError
 from ..policy.results import Result
 from . import client as local
@@ -125,7 +126,9 @@ def _watch(id: str, batch: Batch, scheduler: Callable[..., Any]) -> None:
 def _batch(id: str, scheduler: Callable[..., Any]) -> Batch | None:
     with _batches_lock:
         if id not in _batches and (order := scheduler(_order_of, id)) is not None:
-            batch = _batches[id] = Batch(msgspec.msgpack.decode(order, type=Order))
+            batch = _batches[id] = Batch(
+                msgspec.msgpack.decode(order, type=Order), private_paths(get_worker())
+            )
             local.start_thread("batch", lambda: _watch(id, batch, scheduler))
         return _batches.get(id)
 

@@ -15,7 +15,7 @@ from .._imports import trusted_imports
 from .._posix import require_posix
 from ..drivers.base import Driver
 from ..drivers.changes import Change, amend, refused
-from ..drivers.errors import DriverError, RecordError
+from ..drivers.errors import DriverError, RecordError, SandboxNotFoundError
 from ..drivers.leftovers import forget_remote_workspace, forget_workspace
 from ..drivers.options import check_options, safe_text
 from ..drivers.records import ID, Record, Store, Stored, unusable
@@ -137,6 +137,17 @@ class Controller:
     def destroy(self, id: str | Record) -> Record:
         """Drops the record, and deletes the workspace unless it was only registered."""
         stored = self._read(id)
+        try:
+            return self._destroy(stored)
+        except DriverError as error:
+            if stored.kind != "remote":
+                raise
+            advice = (
+                f"If that machine is gone for good, drop the record: remove {self._store.path(stored.id)}"
+            )
+            raise DriverError(f"{error} {advice}", id=stored.id, driver=stored.driver) from None
+
+    def _destroy(self, stored: Stored) -> Record:
         driver = load_driver(stored.driver) if stored.owned else None
         close_dropped(self._store.lease_path(stored))
         with Change(self._store, "destroy", stored) as change:
@@ -175,6 +186,10 @@ class Controller:
             created=time.time(),
         )
         self._closed_folder()
+        # Whoever has mended what made a `create` fail runs the same line again.
+        with suppress(SandboxNotFoundError):
+            if (earlier := self._read(stored.id)).status == "failed" and earlier.place is None:
+                self._destroy(earlier)
         with Change(self._store, "create", stored) as change:
             try:
                 return change.settle_at(self._make(stored, driver, options))

@@ -29,6 +29,12 @@ def amend(store: Store, seen: Stored, **changes: object) -> Stored:
     return replace(seen, status="destroyed")
 
 
+def _share_machine(one: Place, other: Place) -> bool:
+    """A host may have several names, and its `key` is the same under each."""
+    key = one.address.get("key")
+    return one.where == other.where or (key is not None and key == other.address.get("key"))
+
+
 class Change:
     """Making one begins it. As a context manager, it records a failure and lets go of the lease."""
 
@@ -75,7 +81,7 @@ class Change:
         """Another sandbox whose files would go with these."""
         for other in self._store.readable():
             theirs = other.place if other.id != id else None
-            if theirs and theirs.where == place.where and within(theirs.workspace, place.workspace):
+            if theirs and _share_machine(theirs, place) and within(theirs.workspace, place.workspace):
                 return other.id
         return None
 

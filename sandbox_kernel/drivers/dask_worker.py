@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from .remote import SERVE_ARGUMENTS
@@ -41,11 +42,12 @@ class _Child:
         return self._errors
 
 
-def _private_paths(worker: Any) -> list[str]:
-    """Workers import and unpickle from their folders, and their key is a way to run any code."""
+def private_paths(worker: Any) -> list[str]:
+    """Workers import and unpickle from their folders, and any key of the cluster is a way to run any code."""
     folder = os.path.abspath(worker.local_directory)
     shared = os.path.dirname(folder)
-    keys = (getattr(worker.security, f"tls_worker_{part}", None) for part in ("key", "cert"))
+    names = product(("worker", "scheduler", "client"), ("key", "cert"))
+    keys = (getattr(worker.security, f"tls_{role}_{part}", None) for role, part in names)
     return [
         shared if os.path.basename(shared).startswith("dask-") else folder,
         *(os.path.abspath(key) for key in keys if key and os.path.isfile(key)),
@@ -73,7 +75,7 @@ async def start(session: str, timeout: float, dask_worker: Any) -> None:
     process = await asyncio.create_subprocess_exec(
         sys.executable,
         *SERVE_ARGUMENTS,
-        *_private_paths(dask_worker),
+        *private_paths(dask_worker),
         stdin=pipe,
         stdout=pipe,
         stderr=pipe,

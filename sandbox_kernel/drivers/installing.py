@@ -5,8 +5,9 @@ import os
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.metadata import distribution
 from urllib.parse import unquote, urlsplit
+
+from .._plugins import own_distribution
 
 
 def pip_line(python: str, requirement: str) -> str:
@@ -18,7 +19,7 @@ def pip_line(python: str, requirement: str) -> str:
 def _source() -> str:
     """Where pip got this copy, less any login: a requirement, or a path on this machine."""
     with suppress(ValueError, KeyError):
-        origin = json.loads(distribution("sandbox-kernel").read_text("direct_url.json") or "")
+        origin = json.loads(own_distribution().read_text("direct_url.json") or "")
         url = urlsplit(origin["url"])
         if url.scheme != "file":
             if url.scheme.startswith("http"):
@@ -36,5 +37,5 @@ def install_line(install: Callable[[str], str], install_file: Callable[[str], st
         return install(source)
     if not os.path.isdir(source):
         return install_file(source)
-    wheel = f"sandbox_kernel-{distribution('sandbox-kernel').version}-py3-none-any.whl"
+    wheel = f"sandbox_kernel-{own_distribution().version}-py3-none-any.whl"
     return f"pip wheel --no-deps {shlex.quote(source)} && {install_file(wheel)}"

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from .._imports import workspaces
+from .._posix import account
 from ..policy.environment import without_secrets
 from ..policy.errors import PolicyError, SandboxUnavailableError
 from ..policy.paths import lineage, within
@@ -23,6 +24,7 @@ _FORCED = {
     "StrictHostKeyChecking": "yes",
     "NoHostAuthenticationForLocalhost": "no",
     "UpdateHostKeys": "no",
+    "VerifyHostKeyDNS": "no",
     # A shared connection was made under other rules, and would outlive ours.
     "ControlPath": "none",
     "ControlMaster": "no",
@@ -95,15 +97,22 @@ def _client(folders: list[str]) -> str:
 
 
 def _config_arguments(config: str | None) -> list[str]:
-    if config is None:
-        return []
-    if folder := _open_folder(config):
+    # ssh takes the home from the account, whatever HOME says.
+    path = config or f"{account()[1] or os.path.expanduser('~')}/.ssh/config"
+    if (config or os.path.lexists(path)) and (folder := _open_folder(path)):
         raise PolicyError(
-            f"{config} lies in {folder}, which commands can write, and an ssh config can run programs. "
-            "Move it to ~/.ssh.",
+            f"{path} leads into {folder}, which commands can write, and an ssh config can run programs. "
+            "Move the file to ~/.ssh.",
             field="config",
         )
-    return ["-F", config]
+    return ["-F", config] if config else []
+
+
+def _may_steer(name: str, value: str) -> bool:
+    """Whether ssh or a ProxyCommand could be led by it to a command's code or settings, as by PYTHONPATH."""
+    paths = (os.path.join(one, "_") for one in value.split(os.pathsep) if os.path.isabs(one))
+    # Kerberos keeps its tickets in /tmp.
+    return bool(_LOADS_CODE.fullmatch(name)) or (name != "KRB5CCNAME" and any(map(_open_folder, paths)))
 
 
 def _options(options: dict[str, str]) -> list[str]:
@@ -142,9 +151,7 @@ def plan_call(host: str, config: str | None, timeout: float) -> Call:
     folders = [
         one for one in dict.fromkeys(given) if os.path.isabs(one) and not _open_folder(os.path.join(one, "_"))
     ]
-    env = {
-        name: value for name, value in without_secrets(os.environ).items() if not _LOADS_CODE.fullmatch(name)
-    }
+    env = {name: value for name, value in without_secrets(os.environ).items() if not _may_steer(name, value)}
     env |= {name: os.environ[name] for name in _NEEDED if name in os.environ} | {
         "PATH": os.pathsep.join(folders)
     }

@@ -59,7 +59,7 @@ class Stored(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Store:
-    """All but `locked` and `slot` must be called inside `locked`."""
+    """All but `locked`, `slot` and the paths must be called inside `locked`."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -82,7 +82,7 @@ class Store:
     def lease_path(self, stored: Stored) -> str:
         return os.path.join(self._records, f"{self.slot(stored).name}.lease")
 
-    def _path(self, id: str) -> str:
+    def path(self, id: str) -> str:
         return os.path.join(self._records, f"{id}.json")
 
     def ids(self) -> list[str]:
@@ -90,7 +90,7 @@ class Store:
         return sorted(filter(ID.fullmatch, names))
 
     def has(self, id: str) -> bool:
-        return bool(ID.fullmatch(id)) and os.path.lexists(self._path(id))
+        return bool(ID.fullmatch(id)) and os.path.lexists(self.path(id))
 
     def read(self, id: str) -> Stored:
         if not self.has(id):
@@ -102,7 +102,7 @@ class Store:
         return stored
 
     def _parse(self, id: str) -> Stored:
-        path = self._path(id)
+        path = self.path(id)
         try:
             # The json module, unlike msgspec's own, carries undecodable file names.
             with open(path, "rb") as file:
@@ -134,7 +134,7 @@ class Store:
                 yield self.read(id)
 
     def write(self, stored: Stored, **changes: object) -> Stored:
-        stored, path = replace(stored, updated=time.time(), **changes), self._path(stored.id)
+        stored, path = replace(stored, updated=time.time(), **changes), self.path(stored.id)
         with open(f"{path}.new", "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             json.dump(msgspec.to_builtins(stored), file, indent=1)
             file.flush()
@@ -143,7 +143,7 @@ class Store:
         return stored
 
     def remove(self, stored: Stored) -> None:
-        for path in (self._path(stored.id), self.lease_path(stored)):
+        for path in (self.path(stored.id), self.lease_path(stored)):
             with suppress(FileNotFoundError):
                 os.unlink(path)
 

@@ -38,6 +38,6 @@ _ADVICE = {
 def refusal(action: str, id: str, status: str, error: str | None, *, made: bool) -> str:
     advice = _ADVICE.get(status, "Try again when that is done.").format(id=id)
     if status == "failed" and not made:
-        advice = "Destroy it, then create it again."
+        advice = "Create it again, or destroy it."
     cause = f" {error}" if error and status == "failed" else ""
     return f"Cannot {action} the sandbox {id}: its status is {status}.{cause} {advice}"

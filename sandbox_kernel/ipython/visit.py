@@ -5,6 +5,8 @@ import posixpath
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from .._imports import trusted_imports
 from ..api.controller import Controller
 from ..api.sandbox import Sandbox
@@ -28,7 +30,8 @@ class Visit:
         where = f"{record.where or 'an unknown machine'}, in the sandbox {record.id} ({record.driver})"
         self.where = visible(where.removesuffix(" ()"), one_line=True)
         self.workspace = self.folder = self._folder_before = record.workspace or "."
-        self._environ = dict(os.environ)
+        # Another machine gets no others: a cell may load secrets into this process's at any time.
+        self._variables: tuple[str, ...] = ()
         self._open: tuple[Tenancy, Sandbox] | None = None
 
     def is_of(self, record: Record) -> bool:
@@ -57,15 +60,22 @@ class Visit:
             tenancy = self.controller._rent(id)
             sandbox = tenancy.move_in(lambda: Sandbox._from_setup(tenancy.name, self._setup(tenancy, asked)))
             self._open = tenancy, sandbox
+            self.pass_on()
         return self._open
 
     def sandbox(self, asked: Asked) -> Sandbox:
         """Opened again if it was closed, or could not be opened before."""
         return self._tenancy(asked)[1]
 
+    def pass_on(self, *variables: str) -> None:
+        self._variables += variables
+        if self._open and self.is_remote:
+            self._open[1]._inherit_env = self._variables
+
     def configure(self, before: Asked, asked: Asked) -> Setup:
         tenancy, sandbox = self._tenancy(before)
-        sandbox._handle.configure(setup := tenancy.settle(self._setup(tenancy, asked)))
+        setup = replace(tenancy.settle(self._setup(tenancy, asked)), mounts=sandbox._handle.setup.mounts)
+        sandbox._handle.configure(setup)
         return setup
 
     def command_fields(self, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,8 +83,12 @@ class Visit:
         if not self.is_remote:
             return given
         # This machine's variables and shell mean nothing there, and its secrets should stay here.
-        changed = {name: value for name, value in given["env"].items() if self._environ.get(name) != value}
-        return given | {"env": changed, "shell": "bash"}
+        meant = {
+            name: value
+            for name, value in given["env"].items()
+            if name in self._variables or os.environ.get(name) != value
+        }
+        return given | {"env": meant, "shell": "bash"}
 
     def path(self, text: str) -> str:
         """Left for the sandbox's own machine to resolve."""

@@ -80,7 +80,9 @@ def _line(head: dict[str, Any], facts: dict[str, Any], longest: int) -> bytes:
                 break
             room //= 2
         else:
-            line = json.dumps(head | {"[cut]": len(facts)})
+            # However little is left, another host's record must not pass for one of this machine's.
+            source = {name: _cut(facts[name], 256) for name in ("host", "reported") if name in facts}
+            line = json.dumps(head | source | {"[cut]": len(facts)})
     return line.encode("ascii") + b"\n"
 
 

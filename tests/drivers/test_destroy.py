@@ -77,3 +77,13 @@ def test_a_record_whose_machine_is_gone_for_good_can_be_dropped(controller):
         controller.destroy("far")
     path.unlink()
     assert controller.list() == []
+
+
+def test_a_failed_create_gives_way_to_the_next_but_a_failed_sandbox_does_not(controller, world):
+    with pytest.raises(DriverError, match="cannot use its config"):
+        controller.create("ssh", id="work", host="build1", config=world.home / ".ssh" / "missing")
+    workspace = controller.create(id="work").workspace
+    amend(controller, "work", status="failed")
+    with pytest.raises(SandboxStateError, match="exists"):
+        controller.create(id="work")
+    assert os.path.isdir(workspace)

@@ -26,7 +26,7 @@ _COMMIT = {"vcs": "git", "commit_id": "abc123"}
 )
 def test_the_source_is_named_without_its_login(monkeypatch, origin, line):
     installed = SimpleNamespace(version="1.2", read_text=lambda name: origin and json.dumps(origin))
-    monkeypatch.setattr(installing, "distribution", lambda name: installed)
+    monkeypatch.setattr(installing, "own_distribution", lambda: installed)
     assert installing.install_line("get {}".format, "copy {}".format) == line
 
 

@@ -124,6 +124,15 @@ def _redirect_magics(notebook: Notebook) -> ExitStack:
         with notebook.at_home():
             return stock(line)
 
+    def env(visit: Visit, line: str, stock: Callable[[str], object]) -> object:
+        shown = stock(line)
+        name, is_set, _ = line.partition("=" if "=" in line else " ")
+        if is_set:
+            visit.pass_on(name.strip())
+        return shown
+
+    for name in ("env", "set_env"):
+        redirect(name, env)
     redirect("cd", cd)
     redirect("pwd", lambda visit, line, stock: visit.folder)
     for name in ("pushd", "popd"):

@@ -6,12 +6,12 @@ then sent one framed `Errand`, and sends one framed `Reply` that holds a `Report
 
 import hashlib
 from functools import cache
-from importlib.metadata import version
 from typing import Literal
 
 import msgspec.inspect
 from msgspec import Struct
 
+from ..._plugins import own_distribution
 from .. import framing
 from ..files.actions import Actions
 from ..messages import VERSION, Notices, Requests
@@ -60,4 +60,4 @@ def release() -> str:
     shapes = [
         _shape(node) for node in msgspec.inspect.multi_type_info([Errand, Report, Requests, Notices, Actions])
     ]
-    return f"{version('sandbox-kernel')}+{hashlib.sha256(repr((VERSION, shapes)).encode()).hexdigest()[:8]}"
+    return f"{own_distribution().version}+{hashlib.sha256(repr((VERSION, shapes)).encode()).hexdigest()[:8]}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import posixpath
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,6 +30,7 @@ _MOST_NEEDS = 200
 _ANSWERS = (*ANSWERS, "confined", "any-host")
 # What was sent, asked and allowed is recorded from what happened here. Only the rest is taken on trust.
 _OWN_RECORDS = ("command", "approval", "grant", "revoke", "tool", "tool-result", "connection-lost")
+_EVENT_NAME = re.compile("[a-z-]{1,40}")
 _OWN_FACTS = ("event", "sandbox", "workspace", "host", "reported", "self")
 
 
@@ -109,9 +111,9 @@ class Twin:
     def receive(self, event: m.Event, data: bytes) -> None:
         match event:
             case m.Recorded(event=name, facts=facts):
-                if name not in _OWN_RECORDS and name.replace("-", "").isalpha() and name.islower():
+                if name not in _OWN_RECORDS and _EVENT_NAME.fullmatch(name):
                     told = {key: fact for key, fact in facts.items() if key not in _OWN_FACTS}
-                    self.try_audit(name[:40], reported=True, **told)
+                    self.try_audit(name, reported=True, **told)
             case m.Asked(request=request):
                 if request.id not in self._asking:
                     self._begin_asking(request, event.bound_to)
