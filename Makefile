@@ -21,7 +21,7 @@ test-vm: .venv/ready
 	tests/vm/run
 
 test-wine: .venv/ready
-	tests/windows/wine -m pytest -q --confcutdir tests/windows tests/windows
+	tests/windows/wine -m pytest -q --timeout 600 --confcutdir tests/windows tests/windows
 
 lint: .venv/ready labextension/node_modules/ready
 	$(BIN)/ruff check .

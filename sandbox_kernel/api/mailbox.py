@@ -6,10 +6,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from .._imports import trusted_imports
+from .._posix import wait_interruptibly
 from .client import start_thread
 
 if TYPE_CHECKING:
@@ -56,7 +58,7 @@ class Mailbox:
     def serve(self, done: Callable[[], bool], timeout: float | None = None) -> bool:
         """Runs items on this thread until `done`, or until nothing has come for `timeout` seconds."""
         while not done():
-            if not self._wait_for(lambda: bool(self._items) or done(), timeout):
+            if not wait_interruptibly(partial(self._wait_for, lambda: bool(self._items) or done()), timeout):
                 return False
             with self._lock:
                 item = self._items.popleft() if self._items else None

@@ -15,6 +15,8 @@ class MixedDecoder(codecs.BufferedIncrementalDecoder):
         self._in_fallback = False
 
     def _buffer_decode(self, input: bytes, errors: str, final: bool) -> tuple[str, int]:  # type: ignore[override]
+        if input.isascii() and not self._in_fallback:
+            return input.decode(), len(input)
         pieces, held = [], 0
         for line in input.splitlines(keepends=True):
             whole = line.endswith((b"\r", b"\n"))
@@ -40,4 +42,4 @@ def output_decoder() -> codecs.IncrementalDecoder:
 
 
 def output_text(data: bytes | bytearray) -> str:
-    return output_decoder().decode(data, True)
+    return MixedDecoder().decode(data, True) if sys.platform == "win32" else data.decode(errors="replace")

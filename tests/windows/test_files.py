@@ -31,6 +31,7 @@ def test_the_everyday_calls_work(files, world):
     files.copy("src", "copy")
     files.move("copy/pkg/a.py", "moved/b.py")
     assert (world.workspace / "moved" / "b.py").read_bytes() == b"one\r\n2\r\n3\r\n"
+    assert os.listdir(world.workspace / "src" / "pkg") == ["a.py"]
     assert files.find("pkg\\*.PY", "src") == ["src/pkg/a.py"]
     assert [(match.file, match.line) for match in files.grep("^3")] == [
         ("moved/b.py", 3),

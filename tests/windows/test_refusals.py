@@ -1,6 +1,7 @@
 import importlib
 import json
 import pkgutil
+import re
 import subprocess
 import sys
 
@@ -10,6 +11,8 @@ import sandbox_kernel
 from sandbox_kernel import Controller, Mount, Policy, PolicyError, SandboxUnavailableError
 
 OPEN = Policy(mode="danger-full-access", network="allow-all")
+# The first two need extras.
+NOT_FOR_WINDOWS = re.compile(r"mcp_server|cluster|\.locked\.")
 
 
 def gap_names(sandbox):
@@ -32,9 +35,7 @@ def configure(world):
 def test_all_that_an_owner_uses_imports(package):
     top = importlib.import_module(f"sandbox_kernel.{package}")
     names = [module.name for module in pkgutil.walk_packages(top.__path__, f"{top.__name__}.")]
-    assert [
-        importlib.import_module(name) for name in names if "mcp_server" not in name and ".locked." not in name
-    ]
+    assert [importlib.import_module(name) for name in names if not NOT_FOR_WINDOWS.search(name)]
     assert all(hasattr(sandbox_kernel, name) for name in sandbox_kernel.__all__)
 
 
@@ -77,9 +78,10 @@ def test_require_full_needs_the_other_gaps_too(open_sandbox):
         open_sandbox(require_full=True).start()
 
 
-def test_accepting_gaps_does_not_lift_a_ceiling(open_sandbox, configure):
-    configure(Ceiling={"network": "loopback"})
-    with pytest.raises(SandboxUnavailableError, match="ceiling"):
+def test_accepting_gaps_does_not_lift_a_ceiling(open_sandbox, world, monkeypatch):
+    (world.outside / "sandbox_kernel_config.json").write_text('{"Ceiling": {"network": "loopback"}}')
+    monkeypatch.setattr("jupyter_core.paths.SYSTEM_CONFIG_PATH", [str(world.outside)])
+    with pytest.raises(SandboxUnavailableError, match="ceiling needs confinement"):
         open_sandbox().start()
 
 

@@ -50,7 +50,7 @@ def require_acceptance(
         line = f"%sandbox set accept_gaps={','.join(wanted)}" if notebook else f"set accept_gaps={wanted!r}"
         message = (
             f"Windows can limit and stop commands, but cannot confine their {' and '.join(missing)}, "
-            f"so none will run. {_ELSEWHERE} To run them here with all your own access: {line}"
+            f"so these settings are refused. {_ELSEWHERE} To run them with all your own access: {line}"
         )
     else:
         return

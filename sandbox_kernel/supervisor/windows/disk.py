@@ -71,7 +71,16 @@ def hold(path: str) -> int | None:
 
 def replace_file(draft: str, path: str) -> None:
     """Unlike a rename, this keeps the old file's access list and attributes."""
-    checked(kernel32.ReplaceFileW(native(path), native(draft), None, _IGNORE_MERGE_ERRORS, None, None))
+    # With no name to move the old file to, a failure half-way would lose it.
+    path, draft, old = native(path), native(draft), native(f"{draft}.old")
+    try:
+        checked(kernel32.ReplaceFileW(path, draft, old, _IGNORE_MERGE_ERRORS, None, None))
+    except OSError:
+        with suppress(OSError):
+            os.rename(old, path)
+        raise
+    with suppress(OSError):
+        os.unlink(old)
 
 
 def _upwards(top: str) -> Iterator[tuple[str, os.stat_result]]:
