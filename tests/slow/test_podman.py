@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import threading
 import uuid
 
@@ -12,6 +11,7 @@ from sandbox_kernel import Policy, SandboxUnavailableError
 from support import images
 from support.cells import LOAD, ok, running
 from support.containers import IMAGE, gap_names
+from support.mac.machine import stand_in
 from support.tools import comes_true
 
 
@@ -55,7 +55,6 @@ def test_pulling_shows_progress_before_it_is_over(open_container, registry, caps
     thread.join()
     assert "MiB / " in "".join(said)
     lines = ("".join(said) + capsys.readouterr().err).splitlines()
-    print(*lines, sep="\n", file=sys.__stderr__)
     assert (lines[0], lines[-1]) == (f"[sandbox] Pulling {image}.", f"[sandbox] Pulled {image}.")
     open_container(backend_options={"image": image}).start()
 
@@ -113,3 +112,16 @@ def test_allow_all_gives_a_network_of_its_own(open_container):
     sandbox = open_container(policy=Policy(network="allow-all"))
     counting = "tail -n +3 /proc/net/dev | wc -l"
     assert sandbox.run(counting).stdout != sandbox.run(counting, policy=Policy(network="loopback")).stdout
+
+
+def test_a_supervisor_that_takes_itself_for_macos(world, podman, open_container, monkeypatch):
+    monkeypatch.setenv("CONTAINER_HOST", podman.serve())
+    with stand_in() as mac:
+        mac.host(monkeypatch)
+        with open_container() as sandbox:
+            assert "remote-limits" in gap_names(sandbox)
+            result = sandbox.run("cat /etc/in-the-image - > out; kill -TERM $$", stdin="in\n")
+            assert (result.exit_code, (world.workspace / "out").read_text()) == (-15, "image\nin\n")
+            assert sandbox.run("stty size", pty=True).stdout == "24 80\r\n"
+            assert sandbox.run("sleep 600", timeout=3).limit == "wall_time"
+    assert podman("ps", "--all", "--quiet") == ""
