@@ -1,6 +1,6 @@
 """Runs a seeded mix of commands and mishaps, and checks that nothing grows, is left behind or goes unlogged.
 
-Crashes come in the first third. One supervisor then serves the rest, and is measured halfway and at the end.
+Crashes come in the first third. One supervisor serves the rest, and is measured at two thirds and at the end.
 The seed fixes each command and its mishap, though not how the threads interleave.
 """
 
@@ -133,7 +133,7 @@ class Soak:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=20_000, help="3000 or more, or memory is still settling")
+    parser.add_argument("--count", type=int, default=20_000, help="below 6000, memory may still be settling")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--backends", nargs="+", default=["bubblewrap", "landlock"])
     options = parser.parse_args()

@@ -26,11 +26,9 @@ def read_file(path: str) -> bytes:
 
 
 def status_fields(pid: int, *names: bytes) -> list[list[bytes]]:
-    descriptor = os.open(f"/proc/{pid}/status", os.O_RDONLY)
-    try:
-        status = os.read(descriptor, 65536)
-    finally:
-        os.close(descriptor)
+    # The owner calls this too, where an interrupt could leak a bare descriptor.
+    with open(f"/proc/{pid}/status", "rb", 0) as file:
+        status = file.read(65536)
     return [status.partition(b"\n%b:" % name)[2].partition(b"\n")[0].split() for name in names]
 
 

@@ -1,11 +1,18 @@
+"""An interrupt can land anywhere in the code that the caller's own thread runs."""
+
 import itertools
 import sys
 import threading
+from functools import partial
+
+import psutil
+import pytest
 
 from sandbox_kernel.api.mailbox import Mailbox
+from sandbox_kernel.backends import system
 
 
-def serve_until_interrupted(mailbox, moment):
+def is_interrupted(work, moment):
     """Python raises a signal's exception as a function is entered or a call returns."""
     moments = itertools.count()
 
@@ -15,8 +22,7 @@ def serve_until_interrupted(mailbox, moment):
 
     try:
         sys.setprofile(interrupt)
-        mailbox.serve(lambda: False, timeout=0.001)
-        sys.setprofile(None)
+        work()
     except KeyboardInterrupt:
         return True
     finally:
@@ -24,11 +30,11 @@ def serve_until_interrupted(mailbox, moment):
     return False
 
 
-def test_an_interrupt_at_any_moment_is_raised_as_it_is_and_blocks_no_other_thread():
+def test_a_mailbox_raises_it_as_it_is_and_blocks_no_other_thread():
     for moment in itertools.count():
         mailbox = Mailbox()
         mailbox.post(lambda: None)
-        interrupted = serve_until_interrupted(mailbox, moment)
+        interrupted = is_interrupted(partial(mailbox.serve, lambda: False, timeout=0.001), moment)
         reader = threading.Thread(target=mailbox.wake, daemon=True)
         reader.start()
         reader.join(10)
@@ -36,3 +42,11 @@ def test_an_interrupt_at_any_moment_is_raised_as_it_is_and_blocks_no_other_threa
         if not interrupted:
             break
     assert moment > 10
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_reading_the_umask_leaks_no_descriptor():
+    read, before = system.current_umask, psutil.Process().num_fds()
+    moments = next(moment for moment in itertools.count() if not is_interrupted(read, moment))
+    assert moments > 3
+    assert psutil.Process().num_fds() <= before
