@@ -25,6 +25,16 @@ def trusted_path() -> list[str]:
     ]
 
 
+def installed_path() -> list[str]:
+    """Less also the folders deeper in a workspace, such as the `src` that an editable install adds."""
+    folders = tuple(os.path.join(os.path.normpath(folder), "") for folder in list(workspaces))
+    return [
+        entry
+        for entry in trusted_path()
+        if entry.endswith("-packages") or not os.path.join(os.path.realpath(entry), "").startswith(folders)
+    ]
+
+
 class _Finder:
     """Stands in for `PathFinder`, only on a thread that is inside `trusted_imports`."""
 

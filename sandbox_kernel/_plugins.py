@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ._imports import trusted_imports, trusted_path
+from ._imports import installed_path, trusted_imports
 
 if TYPE_CHECKING:
     from importlib.metadata import Distribution, EntryPoint
@@ -19,7 +19,7 @@ def installed(**search: Any) -> "Iterable[Distribution]":
     with trusted_imports():
         from importlib.metadata import distributions
 
-    return distributions(path=trusted_path(), **search)
+    return distributions(path=installed_path(), **search)
 
 
 def own_distribution() -> "Distribution":

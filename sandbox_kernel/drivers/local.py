@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from importlib.machinery import PathFinder
 
 from .._boot import helper_argv
-from .._imports import trusted_path, workspaces
+from .._imports import installed_path, trusted_path
 from ..policy.errors import SandboxUnavailableError
-from ..policy.paths import within
 
 _LIBRARIES = ("h11", "msgspec", "psutil", "tree_sitter", "tree_sitter_bash")
 
@@ -24,14 +23,8 @@ class Link:
 
 def import_path() -> list[str]:
     """Only where libraries are installed: any other folder could become the workspace of a later sandbox."""
-    entries = trusted_path()
+    entries, outside = trusted_path(), installed_path()
     needed = {entry for entry in entries if entry.endswith("-packages")}
-    folders = list(workspaces)
-    outside = [
-        entry
-        for entry in entries
-        if entry in needed or not any(within(os.path.realpath(entry), folder) for folder in folders)
-    ]
     for name in _LIBRARIES:
         needed.add(next((entry for entry in (*outside, *entries) if PathFinder.find_spec(name, [entry])), ""))
     return [entry for entry in dict.fromkeys((*outside, *entries)) if entry in needed]

@@ -1,14 +1,17 @@
 """The variables that a command starts with."""
 
 import re
+import sys
 from collections.abc import Mapping
 
 _BASIC = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|TERM|TZ|LANG|LANGUAGE|LC_[A-Z]+|LD_LIBRARY_PATH"
     r"|VIRTUAL_ENV|CONDA_PREFIX|PYENV_ROOT|JAVA_HOME|CUDA_HOME|(CUDA|HIP|ROCR)_VISIBLE_DEVICES"
     r"|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL|AWS)_CA_BUNDLE|GIT_SSL_CAINFO|NODE_EXTRA_CA_CERTS|PIP_CERT"
-    # Windows' own.
-    r"|SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PATHEXT|OS|USER(NAME|PROFILE|DOMAIN)|HOME(DRIVE|PATH)|(LOCAL)?APPDATA"
+)
+# Elsewhere these are the user's own, and USERNAME is often half of a login.
+_BASIC_ON_WINDOWS = re.compile(
+    r"SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PATHEXT|OS|USER(NAME|PROFILE|DOMAIN)|HOME(DRIVE|PATH)|(LOCAL)?APPDATA"
     r"|(COMMON)?PROGRAM(FILES(\(X86\))?|W6432|DATA)|PROCESSOR_ARCHITECTURE|NUMBER_OF_PROCESSORS"
 )
 _NEVER = re.compile(
@@ -45,7 +48,7 @@ CACHE_VARIABLES = {
 
 
 def is_basic(name: str) -> bool:
-    return _BASIC.fullmatch(name) is not None
+    return bool(_BASIC.fullmatch(name) or (sys.platform == "win32" and _BASIC_ON_WINDOWS.fullmatch(name)))
 
 
 def without_secrets(env: Mapping[str, str]) -> dict[str, str]:

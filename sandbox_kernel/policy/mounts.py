@@ -67,14 +67,16 @@ def with_sources(layer: Layer, mounts: Mapping[str, Mount], *, read_only: bool) 
     return Layer(rules, layer.marks, layer.dotted)
 
 
+def _level(layer: Layer, path: str) -> int:
+    return sum(layer.check(path, want).allowed for want in (READ, WRITE))
+
+
 def reaching_sources(cap: Layer, mounts: Mapping[str, Mount]) -> Layer:
     """What a narrowing takes from the folder around a mount, it takes from the mount, unless it names it."""
-    rules = dict(cap.rules)
-    for point, mount in mounts.items():
-        around, own = (
-            sum(cap.check(path, want).allowed for want in (READ, WRITE))
-            for path in (point, str(mount.source))
-        )
-        if around < own and cap.rules.get(str(mount.source)) != Rule(own, EXPLICIT):
-            rules[str(mount.source)] = Rule(around, "cap")
-    return Layer(rules, cap.marks, cap.dotted)
+    lowered = Layer(dict(cap.rules), cap.marks, cap.dotted)
+    # Outer sources first, so that another mount of a folder, or of a part of it, gives nothing back.
+    for source, point in sorted((str(mount.source), point) for point, mount in mounts.items()):
+        around, own = _level(cap, point), _level(lowered, source)
+        if around < own and cap.rules.get(source) != Rule(own, EXPLICIT):
+            lowered.rules[source] = Rule(around, "cap")
+    return lowered

@@ -66,6 +66,9 @@ def test_writes_land_in_the_host_folder(open_mounted, world, place):
         printf '#!/bin/sh\\necho ran' > tool; chmod +x tool; ./tool
         python -c 'import socket as s; a, b = (s.socket(s.AF_UNIX) for _ in "ab")
 a.bind("x"); a.listen(); b.connect("x")'
+        ln -L /dev/fd/3 twin 3< moved; rm twin
+        python -c 'import os; f = os.open(".", os.O_TMPFILE | os.O_WRONLY)
+os.link(f"/dev/fd/{f}", "twin", src_dir_fd=f); os.fchown(f, -1, -1); os.unlink("twin")'
         cd ../..; find in -name leaf; cp -r in copy; rm -r in/data/a in/data/x; cat copy/data/moved
     """
     result = sandbox.run(script)
@@ -242,6 +245,35 @@ def test_an_earlier_command_gains_nothing_by_moving_the_mount_point(open_any, wo
     assert result.outcome == "runner-failure" and "is a link or a file" in result.stderr
     (world.workspace / "data").unlink()
     assert sandbox.run("cat data/model; ls src/moved").stdout == "weights\n"
+
+
+def test_a_read_mount_stays_unchanged_when_its_mount_point_is_renamed(open_mounted, world):
+    sandbox = open_mounted()
+    script = """
+        exec 3< data/file 4< own; echo ready; read
+        for name in /dev/fd/3 /dev/fd/4; do echo changed > $name; chmod 600 $name; done
+        ln -L /dev/fd/3 twin
+    """
+    (own := world.workspace / "own").touch()
+    running = sandbox.spawn(script)
+    eventually(lambda: "ready" in running.stdout)
+    (world.workspace / "data").rename(world.workspace / "moved")
+    running.write("\n")
+    running.wait()
+    found = [(path.read_text(), path.stat().st_mode & 0o777) for path in (world.outside / "file", own)]
+    assert found == [("original\n", 0o644), ("changed\n", 0o600)]
+    assert not (world.workspace / "twin").exists()
+
+
+def test_the_narrowest_name_of_a_folder_counts(open_mounted, world):
+    (inner := world.outside / "inner").mkdir()
+    (inner / "file").write_text(SECRET)
+    sandbox = open_mounted(at="closed/all")
+    sandbox.mount("fixed/all", Mount(world.outside))
+    sandbox.mount("fixed/inner", Mount(inner))
+    everything = "cat closed/all/file closed/all/inner/file"
+    assert sandbox.run(everything, policy=Policy(paths={"fixed": "read"})).stdout == "original\n" + SECRET
+    assert sandbox.run(everything, policy=Policy(paths={"closed": "deny", "fixed": "read"})).stdout == ""
 
 
 def test_a_source_that_is_replaced_or_removed(open_mounted, world):

@@ -12,6 +12,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 import sandbox_kernel
@@ -90,9 +91,10 @@ def test_cwd(open_any, world):
 
 
 def test_variables(open_any, monkeypatch):
-    monkeypatch.setenv("ONE", "1")
+    # Only on Windows is this one of the system's own.
+    monkeypatch.setenv("USERNAME", "1")
     monkeypatch.setenv("TWO", "2")
-    show = "echo $ONE,$TWO,$OWN"
+    show = "echo $USERNAME,$TWO,$OWN"
     sandbox = open_any(env={"OWN": "sandbox"})
     assert sandbox.run(show).stdout == ",,sandbox\n"
     assert sandbox.run(show, env={"OWN": "call"}).stdout == ",,call\n"
@@ -422,3 +424,16 @@ def test_the_reference_page_names_the_whole_surface():
     for kind in (Sandbox, sandbox_kernel.Process, sandbox_kernel.Result, Policy, Limits):
         names |= {name for name in (*vars(kind), *inspect.get_annotations(kind)) if name[0] != "_"}
     assert [name for name in names if not re.search(rf"`(\w+\.)?{name}[`(]", REFERENCE)] == []
+
+
+def test_commands_that_cannot_start_leave_no_rulesets_open(open_any, world):
+    sandbox = open_any(backend="landlock")
+
+    def rulesets():
+        (supervisor,) = (p for p in psutil.Process().children() if p.name() == "sandbox-kernel")
+        return world.sh(f"ls -l /proc/{supervisor.pid}/fd || true").count("landlock-ruleset")
+
+    for number in range(40):
+        assert not sandbox.run(["./missing"], policy=Policy(paths={f"/no-{number}": "deny"})).ok
+    # Those of the last few policies are kept for later commands.
+    assert 0 < rulesets() <= 5

@@ -1,5 +1,6 @@
 """What a profile means, as AppArmor's own parser compiles it. Nothing is loaded."""
 
+import asyncio
 import os
 import random
 import re
@@ -9,6 +10,9 @@ import pytest
 
 from sandbox_kernel import Mount, Policy, Sandbox, cli
 from sandbox_kernel.api import doctor
+from sandbox_kernel.backends.base import BackendError, Launch, Placement
+from sandbox_kernel.backends.linux import apparmor
+from sandbox_kernel.backends.linux.enclosure import LinuxEnclosure
 from sandbox_kernel.policy.apparmor import profile_for
 from sandbox_kernel.policy.errors import SandboxUnavailableError
 from sandbox_kernel.policy.layout import Site, file_rules
@@ -79,6 +83,17 @@ def test_the_name_changes_with_the_policy_and_not_with_the_start(world, monkeypa
     assert not allows(str(world.key), READ) and not allows(f"{world.outside}/file", WRITE)
     others = [profile(policy=policy) for policy in (Policy(network="deny"), Policy(paths={".env": "deny"}))]
     assert len({re.search(r"^profile (\S+)", each, re.MULTILINE)[1] for each in (text, *others)}) == 3
+
+
+def test_no_command_starts_under_a_profile_that_has_stopped_enforcing(tmp_path, monkeypatch):
+    name = "sandbox-kernel-a-b"
+    (folder := tmp_path / f"{name}.1").mkdir()
+    (folder / "name").write_text(f"{name}\n")
+    (folder / "mode").write_text("complain\n")
+    monkeypatch.setattr(apparmor, "_PROFILES", str(tmp_path))
+    enclosure = LinuxEnclosure("landlock", Placement(str(tmp_path), str(tmp_path), False, {}))
+    with pytest.raises(BackendError, match="complain mode"):
+        asyncio.run(enclosure.launch(Launch(["true"], {}, "/", (0, 1, 2), None, apparmor=name), None))
 
 
 @pytest.mark.parametrize("restricted", [True, False])

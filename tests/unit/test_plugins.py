@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from sandbox_kernel import _imports
 from sandbox_kernel._plugins import PluginError, Plugins
 from sandbox_kernel.backends.registry import BACKENDS
 
@@ -57,4 +58,11 @@ def test_a_distribution_in_the_working_folder_is_not_seen(install, tmp_path, mon
     install("plugin_planted", "api_version = 1")
     assert PLUGINS.names() == ["plugin_planted"]
     monkeypatch.chdir(tmp_path)
+    assert PLUGINS.names() == []
+
+
+def test_nor_is_one_deeper_in_a_workspace_as_after_an_editable_install(install, tmp_path, monkeypatch):
+    install("plugin_planted", "api_version = 1")
+    assert PLUGINS.names() == ["plugin_planted"]
+    monkeypatch.setattr(_imports, "workspaces", {str(tmp_path.parent)})
     assert PLUGINS.names() == []

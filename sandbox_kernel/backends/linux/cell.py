@@ -205,6 +205,7 @@ class Cell:
         except BaseException:
             self._doom(marker)
             self.trees.pop(marker, None)
+            tree.end()
             raise
         return tree
 

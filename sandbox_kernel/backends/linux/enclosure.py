@@ -84,6 +84,11 @@ class LinuxEnclosure:
 
     async def _cell_for(self, access: Access, profile: str) -> Cell:
         """One cell serves all commands, unless the policy is in its mounts, or they have other mounts."""
+        if profile and (mode := apparmor.loaded_profiles().get(profile, "enforce")) != "enforce":
+            raise BackendError(
+                f"The AppArmor profile {profile} has been put in {mode} mode. Enforce it again, or restart "
+                "the sandbox to go on without it"
+            )
         host, view = self._host, []
         if host.mounts_guard_files:
             package = __file__.rsplit("/", 3)[0]

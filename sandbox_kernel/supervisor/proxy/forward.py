@@ -106,11 +106,7 @@ class _Exchange:
         headers = dict(head.headers)
         if self.request.method == b"HEAD" or head.status_code != 200 or b"transfer-encoding" in headers:
             return 0
-        # Without that header, as when `Connection` names it, the client's side is sent in chunks.
-        kept = (
-            value for name, value in end_to_end(head.headers.raw_items()) if name.lower() == b"content-length"
-        )
-        return int(next(kept, b"0"))
+        return int(headers.get(b"content-length", 0))
 
     async def _pass_body(self, size: int) -> None:
         """h11 would copy the body several times. It is only told the length, as for `sendfile`."""

@@ -83,7 +83,7 @@ def make_link(call: Call, from_folder: int, from_address: int, folder: int, addr
         if error.errno != errno.EXDEV or not call.broker.namespaces:
             raise
         # The caller's descriptor is on bubblewrap's mounts, so the new name must be reached through them.
-        inside = call.own(os.open(f"/proc/{call.tid}/root{parent(target.path)}", os.O_PATH))
+        inside = call.own(os.open(f"/proc/{call.tid}/root{parent(target.seen)}", os.O_PATH))
         if not os.path.samestat(os.fstat(inside), os.fstat(where)):
             raise
         os.link(handle, name, dst_dir_fd=inside, follow_symlinks=True)

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 
-from ....policy.paths import parent
+from ....policy.paths import parent, within
 from ..syscalls import AT_FDCWD, failure, open_exactly
 from .call import Call, signed
 
@@ -53,15 +53,33 @@ def _link_of(call: Call, descriptor: int) -> str:
     return f"/proc/{call.tid}/cwd" if number == AT_FDCWD else f"/proc/{call.tid}/fd/{number}"
 
 
+def _is_at_its_path(call: Call, target: Target) -> bool:
+    """Once a mount point is moved or removed, the files in the mount bear names that have other rules."""
+    path, status = target.path, target.status
+    # A file that was made unnamed goes on being shown as deleted after it is linked.
+    if not (path and status and status.st_nlink) or path.endswith(_DELETED) or within(path, "/proc"):
+        return True
+    try:
+        there = call.own(open_exactly(path, os.O_PATH | os.O_NOFOLLOW))
+    except OSError:
+        return False
+    return os.path.samestat(os.fstat(there), status)
+
+
 def _through(call: Call, link: str) -> Target:
-    target = Target("", call.own(os.open(link, os.O_PATH)))
+    files, descriptor = call.command.files, call.own(os.open(link, os.O_PATH))
     call.check_waiting()
-    path = os.readlink(target.handle)
-    if target.status and not target.status.st_nlink:
-        path = "" if path.startswith("/memfd:") else path.removesuffix(_DELETED)
-    target.seen = path if path.startswith("/") else ""
-    target.path = call.command.files.on_host(target.seen)
-    return target
+    # The file may be renamed meanwhile.
+    for _ in range(3):
+        target = Target("", descriptor)
+        path = os.readlink(target.handle)
+        if target.status and not target.status.st_nlink:
+            path = "" if path.startswith("/memfd:") else path.removesuffix(_DELETED)
+        target.seen = path if path.startswith("/") else ""
+        target.path = files.on_host(target.seen)
+        if not files.mounts or _is_at_its_path(call, target):
+            return target
+    raise failure(errno.EACCES)
 
 
 def of_descriptor(call: Call, descriptor: int) -> Target:
@@ -135,7 +153,7 @@ def _pin(call: Call, seen: str, ending: str) -> Target:
     try:
         target = Target(path, call.own(open_exactly(path, os.O_PATH | os.O_NOFOLLOW)), ending)
     except FileNotFoundError:
-        return Target(path, None, ending)
+        target = Target(path, None, ending)
     target.seen = seen
     return target
 
