@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
@@ -82,18 +83,19 @@ class Mailbox:
             self._waiters.pop().put(None)
 
     def _wait_for(self, ready: Callable[[], bool], timeout: float | None) -> bool:
-        deadline, waiter = time.monotonic() + (timeout or 0), SimpleQueue[None]()
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        waiter = SimpleQueue[None]()
         while True:
             with self._lock:
                 if ready():
                     return True
-                self._waiters.add(waiter)
-            try:
-                waiter.get(timeout=None if timeout is None else max(0, deadline - time.monotonic()))
-            except Empty:
-                with self._lock:
+                if (left := deadline - time.monotonic()) <= 0:
                     self._waiters.discard(waiter)
-                    return ready()
+                    return False
+                self._waiters.add(waiter)
+            # An interrupt that comes just before the thread blocks is raised only when it wakes.
+            with suppress(Empty):
+                waiter.get(timeout=min(left, 1))
 
     def _serve_on_loop(self) -> None:
         for _ in range(len(self._items)):

@@ -1,8 +1,10 @@
 """An interrupt can land anywhere in the code that the caller's own thread runs."""
 
+import _thread
 import itertools
 import sys
 import threading
+import time
 from functools import partial
 
 import psutil
@@ -42,6 +44,15 @@ def test_a_mailbox_raises_it_as_it_is_and_blocks_no_other_thread():
         if not interrupted:
             break
     assert moment > 10
+
+
+def test_one_that_does_not_break_the_wait_is_still_raised():
+    started = time.monotonic()
+    # Like a signal that comes just before the wait, this only leaves a flag.
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, _thread.interrupt_main).start()
+        Mailbox().serve(lambda: False, timeout=60)
+    assert time.monotonic() - started < 60
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
