@@ -19,6 +19,8 @@ from ..policy.model import Limits, Policy
 from ..supervisor.messages import Setup
 
 Asked = tuple[Policy, Limits, str | None, dict[str, str] | None]
+# A kernel sets these to suit a cell, which cannot send the keys that a pager waits for.
+_OF_THE_CELL = ("PAGER", "GIT_PAGER", "TERM")
 
 
 class Visit:
@@ -86,7 +88,7 @@ class Visit:
         meant = {
             name: value
             for name, value in given["env"].items()
-            if name in self._variables or os.environ.get(name) != value
+            if name in (*self._variables, *_OF_THE_CELL) or os.environ.get(name) != value
         }
         return given | {"env": meant, "shell": "bash"}
 

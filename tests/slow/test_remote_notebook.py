@@ -66,7 +66,7 @@ def test_only_variables_given_with_env_go_over(start_kernel, sshd):
         variables = kernel.run(code).stdout
         assert SECRET not in variables
         assert {"ONE=one", "TWO=two", "SAME=as before"} <= set(variables.splitlines())
-    assert kernel.run("!printenv PAGER").stdout.split() == ["cat"]
+    assert kernel.run("!printenv PAGER GIT_PAGER TERM").stdout.split() == ["cat", "cat", "xterm-color"]
     kernel.run("del os.environ['ONE']")
     assert kernel.run("!printenv ONE").stdout == ""
 
