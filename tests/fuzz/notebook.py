@@ -2,6 +2,8 @@
 
 import json
 from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 from sandbox_kernel.api.process import signal_number
@@ -25,7 +27,8 @@ def magic_arguments(data):
         found = words.split_words(as_text(data))
     except PolicyError:
         return
-    for read in (settings.cell_settings, access._read_need, lambda found: list(map(signal_number, found))):
+    read_need = partial(access._read_need, SimpleNamespace(visit=None))
+    for read in (settings.cell_settings, read_need, lambda found: list(map(signal_number, found))):
         with suppress(PolicyError):
             read(found)
 

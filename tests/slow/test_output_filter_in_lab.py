@@ -1,12 +1,14 @@
 # ruff: noqa: F811
 """Active output leaves a harmless mark in the page on a stock kernel, and none on a locked one."""
 
+from contextlib import closing
 from typing import NamedTuple
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import expect, sync_playwright
 
-from browser.conftest import browser, lab, open_notebook  # noqa: F401
+from browser.conftest import open_notebook  # noqa: F401
+from support.browser import Lab, launch_chromium
 from support.locked import NAME, install
 from support.outputs import NOTE
 from support.servers import WebServer
@@ -69,9 +71,15 @@ _ADD_COMMAND = """() => {
 _MARKS = "Object.keys(document.body.dataset)"
 
 
-@pytest.fixture(scope="module", autouse=True)
-def locked_kernel(lab):
-    install(lab.world)
+@pytest.fixture(scope="module")
+def lab():
+    with (
+        sync_playwright() as playwright,
+        launch_chromium(playwright) as browser,
+        closing(Lab(browser)) as lab,
+    ):
+        install(lab.world)
+        yield lab
 
 
 @pytest.mark.parametrize("kernel", ["python3", NAME])
@@ -118,6 +126,39 @@ def test_links_that_the_front_end_makes_by_itself_run_nothing(open_notebook):
     notebook.run(0)
     assert not {"formula", "text"} & set(notebook.page.evaluate(_MARKS))
     expect(notebook.outputs(1).locator("[href]")).to_have_count(0)
+
+
+HOSTILE_STATE = """
+from sandbox_kernel.widgets.block import BlockNotice
+from sandbox_kernel.widgets.top import TopView
+
+T = tag("own")
+notice = BlockNotice("sk-slot-0", [])
+notice.result = T
+display(notice.slot_bundle(), raw=True)
+
+class Forged(TopView):
+    def frame(self, unfolded, fresh):
+        row = dict.fromkeys("id sandbox command status timeText cpuText memoryText metric".split(), T)
+        row |= {"running": True, "ports": [T], "limits": [T]}
+        request = dict.fromkeys("id sandbox command reason covers warning".split(), T)
+        request |= {"needs": [T], "answers": [["once", "Once"]], "count": 1}
+        gauge = {"name": T, "scope": T, "text": T, "fraction": 1}
+        frame = {"time": 0, "whole": True, "gone": [], "details": {}, "problem": T}
+        return frame | {"rows": {T: row}, "gauges": [gauge], "request": request}
+
+display(Forged(None).output(), raw=True)
+"""
+
+
+def test_our_own_views_show_hostile_state_as_text_and_offer_no_approval(open_notebook):
+    notebook = open_notebook([SETUP + HOSTILE_STATE], kernel=NAME, height=1400)
+    notebook.run(0)
+    outputs = notebook.outputs(0)
+    for part in (".sk-block-result", ".skl-problem", ".skl-entry", ".skl-gauge"):
+        expect(outputs.locator(part)).to_contain_text("<img src=")
+    expect(outputs.locator("img, .skl-request")).to_have_count(0)
+    assert "own" not in notebook.page.evaluate(_MARKS)
 
 
 ORDINARY = [
