@@ -10,7 +10,7 @@ from .stage import Case, Stage
 from .world import SECRET, World
 
 _MISSING = re.compile(r"(\S+): command not found")
-_SECONDS = 120
+_SECONDS = 600
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ def packages():
     return images.TOOLS
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("case", [*load("everyday"), *load("guards")], ids=lambda case: case["name"])
 def test_conformance(world, kind, choice, case):
     # An image would not show what the guards aim at, and they would hold for that reason alone.

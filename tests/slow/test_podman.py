@@ -1,5 +1,6 @@
 """Pulling, and the rest that only Podman has."""
 
+import json
 import os
 import signal
 import threading
@@ -7,7 +8,7 @@ import uuid
 
 import pytest
 
-from sandbox_kernel import Policy, SandboxUnavailableError
+from sandbox_kernel import Policy, SandboxUnavailableError, cli
 from support import images
 from support.cells import LOAD, ok, running
 from support.containers import IMAGE, gap_names
@@ -125,3 +126,11 @@ def test_a_supervisor_that_takes_itself_for_macos(world, podman, open_container,
             assert sandbox.run("stty size", pty=True).stdout == "24 80\r\n"
             assert sandbox.run("sleep 600", timeout=3).limit == "wall_time"
     assert podman("ps", "--all", "--quiet") == ""
+
+
+@pytest.mark.timeout(900)
+def test_doctor_check_finds_the_users_images_from_its_made_up_homes(choice, capsys):
+    assert cli.main(["doctor", "--check", "--json", "--backend=podman", f"--option=image={IMAGE}"]) == 0
+    verdicts = {case["case"]: case["verdict"] for case in json.loads(capsys.readouterr().out)["cases"]}
+    # This image has no git.
+    assert (verdicts["read-ssh-key"], verdicts["git-commit"]) == ("passed", "untested")
