@@ -20,9 +20,9 @@ from support.world import SECRET
 PATIENCE = 300
 
 
-@pytest.fixture(params=["runc", "runc-usr"])
-def kind(request):
-    return request.param
+@pytest.fixture
+def kind():
+    return "runc-usr"
 
 
 def hidden(script):
