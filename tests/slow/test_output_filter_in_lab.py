@@ -17,10 +17,14 @@ from support.tools import comes_true
 SETUP = """
 import anywidget, ipywidgets as w
 from IPython.core import page
-from IPython.display import HTML, Javascript, Markdown
+from IPython.display import HTML, Javascript, Latex, Markdown
+from pathlib import Path
 
 def mark(name): return f"document.body.dataset.{name}=1"
 def tag(name): return f'<img src="data:," onerror="{mark(name)}">'
+def playlist(url):
+    lines = ["#EXTM3U", "#EXT-X-VERSION:3", "#EXT-X-TARGETDURATION:2", "#EXTINF:2,", url, "#EXT-X-ENDLIST"]
+    return "".join(line + "\\n" for line in lines).encode()
 def force(widget, **state): widget._send({"method": "update", "state": state, "buffer_paths": []})
 """
 
@@ -28,6 +32,7 @@ def force(widget, **state): widget._send({"method": "update", "state": state, "b
 class Route(NamedTuple):
     code: str
     click: str = ""
+    is_noted: bool = True
 
 
 ROUTES = {
@@ -39,6 +44,12 @@ ROUTES = {
     "svg": Route("HTML(f'<svg><image href=data: onerror={mark(N)} /></svg>')"),
     "frame": Route("HTML(f'<iframe srcdoc=\"<script>parent.{mark(N)}</script>\"></iframe>')"),
     "pager": Route("page.page({'text/html': tag(N), 'text/plain': ''})"),
+    "reply": Route(
+        "k, shown = get_ipython().kernel, {'source': 'page', 'data': {'text/html': tag(N)}}\n"
+        "reply = {'status': 'ok', 'payload': [shown]}\n"
+        "k.session.send(k.shell_stream, 'debug_reply', reply, k.get_parent(), k._parent_ident['shell']);",
+        is_noted=False,
+    ),
     "link": Route("w.HTML(f'<a href=javascript:void({mark(N)})>go</a>')", "a"),
     "form": Route("HTML(f'<form action=javascript:void({mark(N)})><button>go</button></form>')", "button"),
     "command": Route("HTML('<u data-commandlinker-command=test:mark>go</u>')", "u"),
@@ -54,9 +65,19 @@ ROUTES = {
     "error": Route("a = w.ToggleButton(); force(a, icon=tag(N)); a", ".jupyter-widgets-error-widget, button"),
     "anywidget": Route("class A(anywidget.AnyWidget): _esm = mark(N) + '; export default {}'\nA()"),
     "swapped": Route(
-        "from sandbox_kernel.widgets.block import BlockNotice\n"
-        "force(BlockNotice('sk-slot-0', []), _esm=mark(N) + '; export default {}')"
+        "from sandbox_kernel.widgets import sources\n"
+        "class B(anywidget.AnyWidget): _esm = sources.read('strip')[0]\n"
+        "force(B(), _esm=mark(N) + '; export default {}')"
     ),
+}
+# Each asks the server at U for the address of its own name.
+LOADS = {
+    "image": "HTML(f'<img src={U}/image>')",
+    "glyph": r"""w.Label(r"$\mmlToken{mglyph}[src='%s/glyph',width='9px',height='9px']{}$" % U)""",
+    "cursor": r"w.IntText(description=r'$\style{cursor:url(%s/cursor),auto}{x}$' % U)",
+    "macro": r"Latex(r'$\def\s{\style}\s{cursor:url(%s/macro),auto}{x}$' % U)",
+    "bytes.ts": "w.Video(value=playlist(f'{U}/bytes.ts'))",
+    "file.ts": "Path('a.mp4').write_bytes(playlist(f'{U}/file.ts')); HTML('<video src=a.mp4></video>')",
 }
 COVER = "HTML('<div class=jp-Dialog style=\"position:fixed; inset:0; z-index:99999\">cover</div>')"
 RESTYLE = "HTML('<style>#jp-top-panel { opacity: 0.5 }</style>')"
@@ -86,14 +107,14 @@ def lab():
 def test_output_acts_on_the_page_only_from_a_stock_kernel(open_notebook, tmp_path, kernel):
     stock = kernel != NAME
     with WebServer(tmp_path) as server:
-        fetch = f"HTML('<img src=http://127.0.0.1:{server.port}/secret>')"
-        cells = [SETUP, *(f"N = {name!r}\n{route.code}" for name, route in ROUTES.items()), fetch, RESTYLE]
+        fetches = [f"U = 'http://127.0.0.1:{server.port}'\n{code}" for code in LOADS.values()]
+        cells = [SETUP, *(f"N = {name!r}\n{route.code}" for name, route in ROUTES.items()), *fetches, RESTYLE]
         notebook = open_notebook([*cells, COVER], kernel=kernel)
         page = notebook.page
         page.evaluate(_ADD_COMMAND)
-        for index, route in enumerate([None, *ROUTES.values(), None]):
+        for index, route in enumerate([None, *ROUTES.values(), *[None] * len(LOADS)]):
             notebook.run(index)
-            if index and not stock:
+            if index and not stock and (route is None or route.is_noted):
                 expect(notebook.outputs(index)).to_contain_text(NOTE)
             if route and route.click:
                 target = notebook.outputs(index).locator(route.click)
@@ -105,13 +126,13 @@ def test_output_acts_on_the_page_only_from_a_stock_kernel(open_notebook, tmp_pat
         notebook.run(len(cells))
         expect(notebook.outputs(len(cells))).to_contain_text("cover")
         assert ROUTES.keys() & set(page.evaluate(_MARKS)) == (ROUTES.keys() if stock else set())
+        assert comes_true(lambda: not stock or LOADS.keys() <= {path[1:] for _, path, _ in server.requests})
         assert bool(server.requests) == stock
     assert notebook.cell(len(cells)).locator(".jp-InputArea-editor").evaluate(_IS_COVERED) == stock
     expect(page.locator("#jp-top-panel")).to_have_css("opacity", "0.5" if stock else "1")
 
 
 def test_links_that_the_front_end_makes_by_itself_run_nothing(open_notebook):
-    """A label and a stream are plain text to the filter."""
     cells = [
         "import ipywidgets as w",
         r"w.Label(r'$\href{javascript:void(document.body.dataset.formula=1)}{go}$')",

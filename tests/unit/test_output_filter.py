@@ -236,6 +236,41 @@ def test_every_route_for_a_bundle_is_cleaned(channel, kind, content):
     assert '"plain' in sent
 
 
+@pytest.mark.parametrize("channel", ["shell", "control"])
+def test_a_debug_reply_cannot_pose_as_another_reply(channel):
+    own = {
+        "seq": 2,
+        "type": "response",
+        "request_seq": 1,
+        "success": True,
+        "command": "a",
+        "body": {"b": [1]},
+    }
+    others = {"payload": [{"source": "page", "data": BUNDLE}], "data": BUNDLE, "help_links": [{"url": "/a"}]}
+    assert contents("debug_reply", own | others, channel) == [own]
+
+
+@pytest.mark.parametrize("html", ['<video src="a.mp4"></video>', '<audio><source src="a.wav"></audio>'])
+def test_a_player_gets_no_file_since_it_could_be_a_playlist(html):
+    cleaned = shown("text/html", html)["text/html"]
+    assert "src=" not in cleaned
+    assert NOTE in cleaned
+
+
+def test_embedded_sound_and_an_image_file_pass():
+    from IPython.display import Audio
+
+    html = Audio([0, 1, 0], rate=8000)._repr_html_() + '<img src="plots/a.png">'
+    cleaned = shown("text/html", html)["text/html"]
+    assert 'src="data:audio/wav;base64,UklGR' in cleaned
+    assert 'src="plots/a.png"' in cleaned
+    assert NOTE not in cleaned
+
+
+def test_tex_cannot_give_the_style_macro_another_name():
+    assert shown("text/latex", r"$\def\s{\style}$")["text/latex"] == r"$\def\s{\ style}$"
+
+
 def test_only_payloads_that_are_text_pass():
     load = {"source": "set_next_input", "text": HOSTILE, "replace": True}
     payloads = [load | {"cell_type": "markdown"}, {"source": "edit_magic", "filename": "x"}]

@@ -136,6 +136,20 @@ def test_text_that_an_error_could_quote_is_refused(page, state):
     assert NOTE in page.notes[0]
 
 
+def test_a_formula_in_a_label_or_a_description_loads_nothing(page):
+    formula = r"$x^2 \style{cursor:url(https://a.test/x),auto}{x}$"
+    model = page.open(ipywidgets.Label(formula, description=formula))
+    assert model["value"] == model["description"] == formula.replace("style", " style")
+    assert "the TeX macro style" in page.notes[0]
+
+
+@pytest.mark.parametrize("kind", [ipywidgets.Audio, ipywidgets.Video])
+def test_a_player_gets_no_playlist(page, kind):
+    assert page.open(kind(value=b"sound"))["value"] == b"sound"
+    assert page.open(kind(value=b"#EXTM3U\nhttps://a.test/x"))["value"] == b""
+    assert page.open(kind.from_url("a.mp4"))["value"] == b""
+
+
 def test_a_style_loads_nothing(page):
     style = ipywidgets.HTML().style
     page.open(style)
@@ -186,7 +200,9 @@ def test_an_output_widget_is_cleaned_like_a_cell(page):
     ("link", "source", "target", "passes"),
     [
         ("jslink", "IntSlider.value", "IntText.value", True),
-        ("jslink", "Text.value", "Label.value", True),
+        ("jslink", "Text.value", "Textarea.value", True),
+        ("jsdlink", "IntSlider.value", "Label.value", True),
+        ("jsdlink", "Text.value", "Label.value", False),
         ("jsdlink", "Checkbox.value", "Button.disabled", True),
         ("jsdlink", "IntSlider.value", "HTML.value", True),
         ("jsdlink", "Text.value", "HTML.value", False),
@@ -211,17 +227,18 @@ def test_a_link_joins_only_values_of_one_kind(page, link, source, target, passes
 
 
 def test_a_link_cannot_be_turned_later(page):
-    text, label, html = ipywidgets.Text(HOSTILE), ipywidgets.Label(), ipywidgets.HTML()
-    link = ipywidgets.jsdlink((text, "value"), (label, "value"))
-    for widget in (text, label, html, link):
+    text, area, html = ipywidgets.Text(HOSTILE), ipywidgets.Textarea(), ipywidgets.HTML()
+    link = ipywidgets.jsdlink((text, "value"), (area, "value"))
+    for widget in (text, area, html, link):
         page.open(widget)
+    assert page.notes == []
     assert page.update(link, {"target": [f"IPY_MODEL_{html.model_id}", "value"]})["target"] is None
 
 
 def test_widgets_from_before_the_first_cell_cannot_be_linked(page):
-    early, text, label = Page(), ipywidgets.Text(), ipywidgets.Label()
-    early.open(text), early.open(label)
-    assert early.open(ipywidgets.jsdlink((text, "value"), (label, "value")))["target"] is None
+    early, text, area = Page(), ipywidgets.Text(), ipywidgets.Textarea()
+    early.open(text), early.open(area)
+    assert early.open(ipywidgets.jsdlink((text, "value"), (area, "value")))["target"] is None
 
 
 @pytest.mark.parametrize(
@@ -230,6 +247,7 @@ def test_widgets_from_before_the_first_cell_cannot_be_linked(page):
         own_view("top", _esm="mark()"),
         own_view("top", _esm=sources.read("top")[0] + "mark()"),
         own_view("approval"),
+        own_view("block"),
         own_view("input_box"),
         {"_model_module": "bqplot", "_model_name": "FigureModel", "_view_name": "Figure"},
         {"_model_module": HOSTILE, "_model_name": [], "_view_name": HOSTILE},
@@ -245,14 +263,13 @@ def test_another_widget_becomes_a_note_in_its_place(page, state):
     assert page.send("display_data", {"data": view})[0]["content"]["data"] == view
 
 
-@pytest.mark.parametrize("name", ["top", "strip", "block"])
+@pytest.mark.parametrize("name", ["top", "strip"])
 def test_our_own_views_pass_with_our_own_code(page, name):
-    hostile = {"_css": "body { display: none }", "_anywidget_id": "theme", "slot": "jp-SideBar"}
+    hostile = {"_css": "body { display: none }", "_anywidget_id": "theme"}
     page.open_state("own", own_view(name, **hostile))
     model = page.update("own", hostile | {"_esm": "mark()"})
     assert (model["_esm"], model["_css"]) == sources.read(name)
     assert model["_anywidget_id"] == f"sandbox_kernel.{name}"
-    assert "slot" not in model
 
 
 def test_the_table_shows_no_request(page):

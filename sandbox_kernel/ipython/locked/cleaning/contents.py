@@ -43,6 +43,7 @@ _completion = fields({"start": number, "end": number, "text": text, "type": word
 _set_next_input = fields({"source": text, "text": text, "replace": flag}, "text")
 _transient = fields({"transient": fields({"display_id": text})})
 _count = fields(_COUNT)
+_DEBUG = {"seq": number, "type": word, "body": mapping}
 
 _BROADCASTS: dict[str, Check] = {
     "stream": fields({"name": matching("stdout|stderr"), "text": bundles.joined}, "name", "text"),
@@ -52,8 +53,10 @@ _BROADCASTS: dict[str, Check] = {
     "clear_output": fields({"wait": flag}),
     "shutdown_reply": fields({**_REPLY, "restart": flag}),
     "iopub_welcome": fields({"subscription": text}),
-    "debug_event": mapping,
+    "debug_event": fields({**_DEBUG, "event": word}),
 }
+# JupyterLab takes a reply of any type for the answer to its request, so no type may have a field that is
+# cleaned in another.
 _REPLIES: dict[str, Check] = {
     "execute_reply": fields({**_REPLY, **_COUNT}),
     "inspect_reply": fields({**_REPLY, "found": flag}),
@@ -87,7 +90,9 @@ _REPLIES: dict[str, Check] = {
     "create_subshell_reply": fields({**_REPLY, "subshell_id": word}),
     "delete_subshell_reply": fields(_REPLY),
     "list_subshell_reply": fields({**_REPLY, "subshell_id": each(word)}),
-    "debug_reply": mapping,
+    "debug_reply": fields(
+        {**_REPLY, **_DEBUG, "request_seq": number, "success": flag, "command": word, "message": text}
+    ),
 }
 _CHANNELS = {
     "iopub": _BROADCASTS,
@@ -114,7 +119,7 @@ class Contents:
             return {**kept, **fields(extras)(content)}
         if kind == "inspect_reply":
             return kept | self._bundle(content)
-        if kind == "debug_reply" and isinstance(body := kept.get("body"), dict) and "data" in body:
+        if kind == "debug_reply" and "data" in (body := kept.get("body", {})):
             # The debugger's rich view of a variable.
             return kept | {"body": self._bundle(body)}
         return kept

@@ -62,7 +62,7 @@ def attribute(tag: str, name: str, value: str, removed: Removed) -> str | None:
     if name in _PAINTS:
         kept = css.value(value)
     elif name == "src":
-        kept = urls.source(value.strip())
+        kept = urls.source(value.strip(), tag == "img")
     elif name == "href":
         kept = {"a": urls.link, "image": urls.embedded}.get(tag, urls.fragment)(value.strip())
     else:

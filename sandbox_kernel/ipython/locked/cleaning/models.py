@@ -115,7 +115,8 @@ _MODELS = [
         RadioButtons Select SelectMultiple SelectionRangeSlider SelectionSlider Stack Tab Time ToggleButton
         ToggleButtons VBox Valid"""
     ),
-    *_controls("ColorPicker Combobox Label Password Text Textarea", value=plain),
+    *_controls("ColorPicker Combobox Password Text Textarea", value=plain),
+    *_controls("Label", "label", value=plain),
     *_controls("ColorsInput TagsInput", value=_labels, allowed_tags=_labels),
     *_controls("FloatsInput IntsInput", allowed_tags=amount, format=_number_format),
     *_controls("FileUpload", value=each(_upload)),

@@ -1,26 +1,16 @@
 """This package's own views, which are known by the hash of their script.
 
-They put the kernel's data in the page only as text. The approval card is not among them.
+They put the kernel's data in the page only as text. The approval card is not among them, nor the notice of a
+block, with which a kernel could press the keys that run a cell of another notebook.
 """
 
 import hashlib
 from functools import cache
 
 from ....widgets import sources
-from .models import COMMON, Model, identity
-from .shapes import Check, each, flag, matching, text
+from .models import Model, identity
 
-_STATE: dict[str, dict[str, Check]] = {
-    "top": {},
-    "strip": {},
-    # The notice draws into the first element of this class, which must not be a part of the page itself.
-    "block": {
-        "slot": matching(r"sk-slot-[0-9a-f]+"),
-        "needs": each(each(text)),
-        "allowed": flag,
-        "result": text,
-    },
-}
+_NAMES = ("top", "strip")
 
 
 def _digest(script: str) -> bytes:
@@ -31,11 +21,11 @@ def _digest(script: str) -> bytes:
 def _views() -> dict[bytes, Model]:
     names = identity("anywidget", "AnyModel", "anywidget", "AnyView")
     views = {}
-    for name, checks in _STATE.items():
+    for name in _NAMES:
         script, styles = sources.read(name)
         # anywidget replaces the page's style sheet that has this id.
         pinned = names | {"_esm": script, "_css": styles, "_anywidget_id": f"sandbox_kernel.{name}"}
-        views[_digest(script)] = Model(pinned, COMMON | checks, "own")
+        views[_digest(script)] = Model(pinned, role="own")
     return views
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from . import markup, models, svg, urls
+from . import markup, models, svg, tex, urls
 from .contents import Contents
 from .models import Model
 from .notes import Removed, named
@@ -23,6 +23,8 @@ _MEDIA = {
     *("avif", "bmp", "gif", "jpeg", "jpg", "png", "webp", "x-icon"),
     *("aac", "flac", "mp3", "mp4", "mpeg", "ogg", "quicktime", "wav", "webm", "x-wav"),
 }
+# A player that finds this, whatever the format, fetches the addresses that follow.
+_PLAYLIST = b"#EXTM3U"
 _CODE = {"_model_module", "_model_name", "_view_module", "_view_name", "_esm", "_css"}
 _LINKABLE = (models.amount, models.plain, models.style, models.choice)
 
@@ -50,6 +52,8 @@ class States:
         checks: dict[str, Check] = {**model.checks, **self._references}
         if model.role == "html":
             checks["value"] = self._html
+        elif model.role == "label":
+            checks["value"] = optional(lambda value: tex.clean(text(value), self._removed))
         elif model.role == "output":
             checks["outputs"] = self._outputs
         elif model.role == "media":
@@ -66,7 +70,7 @@ class States:
             kept |= self._link(model, state)
         if model.role == "media" and (value is not None or "format" in state):
             widget.media_format = state.get("format", widget.media_format)
-            kept["format"], value = self._media(widget.media_format, value)
+            kept["format"], value = self._media(widget, value)
             return kept, value
         return kept, None
 
@@ -103,19 +107,22 @@ class States:
         with suppress(Refused):
             widget.description = text(state.get("description"))[:_LONGEST_DESCRIPTION]
         widget.description_is_html = state.get("description_allow_html", widget.description_is_html) is True
-        shown = widget.description
-        if widget.description_is_html:
-            shown = markup.clean_label(shown, self._removed)
+        clean = markup.clean_label if widget.description_is_html else tex.clean
+        shown = clean(widget.description, self._removed)
         return {"description": shown, "description_allow_html": widget.description_is_html}
 
-    def _media(self, kind: object, value: bytes | None) -> tuple[str, bytes | None]:
+    def _media(self, widget: Widget, value: bytes | None) -> tuple[str, bytes | None]:
+        kind, is_image = widget.media_format, widget.model.pinned["_model_name"] == "ImageModel"
+        if value and _PLAYLIST in value:
+            self._removed.add("a playlist")
+            return "png", b""
         if isinstance(kind, str) and kind.lower() in _MEDIA:
             return kind, value
         source = (value or b"").decode(errors="replace")
         with suppress(Refused):
             if kind == "svg+xml":
                 return "svg+xml", svg.clean(source, self._removed).encode() if source else b""
-            if kind == "url" and (not source or urls.source(source)):
+            if kind == "url" and (not source or urls.source(source, is_image)):
                 return "url", source.encode()
         self._removed.add("content from another address" if kind == "url" else named("media of type", kind))
         return "png", b""
@@ -140,4 +147,4 @@ class States:
         role, check = widget.model.role, widget.model.checks.get(name)
         if not widget.linkable or check not in _LINKABLE or (role, name) == ("media", "value"):
             raise Refused
-        return role if (role, name) == ("html", "value") else check
+        return role if name == "value" and role in ("html", "label") else check

@@ -1,6 +1,6 @@
 """Disarms the TeX macros that make links, attributes or styles.
 
-Macros can build other macros, so this is a second line of defence, behind MathJax's safe mode.
+MathJax's safe mode stops script, but lets `\\style` and `\\mmlToken` load an image from any host.
 """
 
 import re
@@ -8,7 +8,7 @@ import re
 from .notes import Removed, named
 
 _MACRO = re.compile(
-    r"\\((?:href|cssId|mmlToken|require)(?![a-zA-Z])|(?:style|class|data)(?=\s*\{)|unicode(?=\s*\[))"
+    r"\\((?:href|cssId|mmlToken|require|style)(?![a-zA-Z])|(?:class|data)(?=\s*\{)|unicode(?=\s*\[))"
 )
 
 

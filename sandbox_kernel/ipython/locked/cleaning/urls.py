@@ -24,9 +24,9 @@ def embedded(url: str) -> str | None:
     return url if _EMBEDDED.match(url) else None
 
 
-def source(url: str) -> str | None:
-    """What may load with no click: embedded media, or a file in or below the notebook's folder."""
-    return url if _BELOW_HERE.fullmatch(url) else embedded(url)
+def source(url: str, is_image: bool) -> str | None:
+    """What may load with no click. A player gets no file, which could be a playlist of other addresses."""
+    return url if is_image and _BELOW_HERE.fullmatch(url) else embedded(url)
 
 
 def link(url: str) -> str | None:
