@@ -1,6 +1,7 @@
 """What a notebook ran, wrote and was refused. Only the count of cells rests on the kernel's word."""
 
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -23,11 +24,21 @@ def line(text: object) -> str:
 
 
 def _files(workspace: str) -> Iterator[tuple[str, tuple[int, int]]]:
-    for folder, _, names in os.walk(workspace):
-        for name in names:
-            with suppress(OSError):
-                status = os.lstat(path := f"{folder}/{name}")
-                yield os.path.relpath(path, workspace), (status.st_ino, status.st_ctime_ns)
+    """`os.walk` would pass over links to folders, and what it cannot list, and fail on a deep tree."""
+    folders = [("", (0, 0))]
+    while folders:
+        folder, stamp = folders.pop()
+        try:
+            names = os.listdir(f"{workspace}/{folder}")
+            for path in (folder + name for name in names):
+                with suppress(FileNotFoundError):
+                    status = os.lstat(f"{workspace}/{path}")
+                    if stat.S_ISDIR(status.st_mode):
+                        folders.append((f"{path}/", (status.st_ino, status.st_ctime_ns)))
+                    else:
+                        yield path, (status.st_ino, status.st_ctime_ns)
+        except OSError:
+            yield f"{folder or './'} (it cannot be listed)", stamp
 
 
 def survey(workspace: str) -> Survey | None:
@@ -64,4 +75,9 @@ def render(notebook: Any, records: list[dict[str, Any]], workspace: str, before:
         f"{advice.verb(one['operation'])} {one['target']}: {one['reason']}" for one in events("violation")
     )
     sections = _section("Ran", ran) + _section("Wrote in the workspace", _changes(workspace, before))
-    return "\n".join(sections + _section("Refused", refused))
+    sections += _section("Refused", refused)
+    if records and not events("policy"):
+        sections.append(
+            "The audit log is full of later commands and refusals, so earlier ones are not known."
+        )
+    return "\n".join(sections)

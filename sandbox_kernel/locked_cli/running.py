@@ -49,7 +49,8 @@ class _Destination:
     """Its folder is held from the start, and no link is followed: the notebook may put one at this path."""
 
     def __init__(self, path: str, stack: ExitStack) -> None:
-        folder, self._name = os.path.split(os.path.abspath(path))
+        self._path = os.path.abspath(path)
+        folder, self._name = os.path.split(self._path)
         if os.path.isdir(path) or not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
             raise PolicyError(
                 f"{path} cannot be written. With -o, name a file in a folder that you can write."
@@ -67,19 +68,34 @@ class _Destination:
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(draft, dir_fd=self._folder)
+        with suppress(OSError):
+            if os.path.samestat(os.stat(os.path.dirname(self._path)), os.fstat(self._folder)):
+                return
+        now = os.readlink(f"/proc/self/fd/{self._folder}")
+        raise SandboxError(report.line(f"The folder of {self._path} was moved. The result is in {now}."))
+
+
+class _Manager(AsyncKernelManager):
+    words: list[str]
+
+    def format_kernel_cmd(self, extra_arguments: list[str] | None = None) -> list[str]:
+        """In the kernelspec, a `{prefix}` in the notebook's name would be filled in."""
+        return [*super().format_kernel_cmd(extra_arguments), *self.words]
 
 
 def _manager(words: list[str], stack: ExitStack) -> AsyncKernelManager:
     # In a shared temp folder, the kernelspec could be read and the connection file would slow down reads.
     scratch = Scratch()
     stack.callback(scratch.remove)
-    kernelspec.write(f"{scratch.path}/locked", kernelspec.describe("locked", words))
+    kernelspec.write(f"{scratch.path}/locked", kernelspec.describe("locked", []))
     os.makedirs(jupyter_runtime_dir(), 0o700, exist_ok=True)
-    return AsyncKernelManager(
+    manager = _Manager(
         kernel_name="locked",
         kernel_spec_manager=KernelSpecManager(kernel_dirs=[scratch.path]),
         connection_file=tempfile.mktemp(".json", "kernel-", jupyter_runtime_dir()),
     )
+    manager.words = words
+    return manager
 
 
 def _execute(notebook: Any, manager: AsyncKernelManager, workspace: str, timeout: float | None) -> str:
@@ -114,8 +130,10 @@ def _execute(notebook: Any, manager: AsyncKernelManager, workspace: str, timeout
         return f"Cell {reached} was stopped at the time-out."
     except DeadKernelError:
         return f"Cell {reached} was interrupted." if stops else f"The kernel ended in cell {reached}."
-    except RuntimeError as error:
-        return f"The kernel did not start: {error}"
+    except Exception as error:
+        # nbclient trusts the kernel's messages to make sense. A cell must not cost the user the report.
+        what = f"Cell {reached} could not be followed" if reached else "The kernel did not start"
+        return f"{what}: {type(error).__name__}: {error}"
     except KeyboardInterrupt:
         return "It was interrupted."
     return ""
@@ -129,7 +147,7 @@ def run(path: str, output: str | None, words: list[str], timeout: str | None) ->
     with ExitStack() as stack:
         destination = _Destination(output, stack)
         # Its cells must not overwrite it either.
-        guard = [f"--path={os.path.realpath(path)}=read"]
+        guard = [f"--path={os.path.join(workspace, os.path.basename(path))}=read"]
         before = report.survey(workspace)
         failure = _execute(notebook, _manager([*guard, *words, f"--id={id}"], stack), workspace, seconds)
         records = read_audit(load_settings().state_dir, last=sys.maxsize, workspace=workspace)

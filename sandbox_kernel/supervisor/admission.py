@@ -79,6 +79,7 @@ class _Inquiry:
     ):
         self._rulebook, self._env, self._cwd, self._access = rulebook, command.env, cwd, access
         self._environ = rulebook.environ(command.owner_env or command.env)
+        self._most_matches = 0 if command.from_guest else _MAX_SECRETS
         # After these, the variables that we see no longer say which environment is meant.
         self._switches = any(part.program in ("source", ".") or "activate" in part.leading for part in parts)
 
@@ -108,7 +109,8 @@ class _Inquiry:
         for secret in part.secrets:
             moved = moved_by_variables(secret, self._environ)
             path = absolute(moved, home=surveyor.home, base=self._cwd)
-            found = [path] if logging_in or os.path.exists(path) else islice(glob.iglob(path), _MAX_SECRETS)
+            matches = islice(glob.iglob(path), self._most_matches)
+            found = [path] if logging_in or os.path.exists(path) else matches
             real = (surveyor.real(match) for match in found)
             needs += (Need("write" if logging_in else "read", match) for match in real)
         return needs

@@ -109,6 +109,8 @@ class Command(Struct, frozen=True, kw_only=True):
     wish: Wish | None = None
     # The id of the preview in whose copy it runs.
     preview: str | None = None
+    # Whoever asks is confined, and must not learn which names in a hidden folder match a pattern.
+    from_guest: bool = False
 
     @property
     def text(self) -> str:

@@ -30,11 +30,11 @@ def install(world, *options, name=NAME):
 
 
 def install_on(world, host, *options):
-    """`host` is `bubblewrap`, `landlock` or `container`, which has no namespaces and no `pidfd_getfd`."""
+    """`host` is one of `HOSTS`. A `container` has no namespaces and no `pidfd_getfd`."""
     if host == "bubblewrap":
         need_bubblewrap()
     folder = install(world, f"--backend={HOSTS[host][0]}", *options)
-    if host == "container":
+    if HOSTS[host][1]:
         spec = json.loads((folder / "kernel.json").read_text())
         spec["argv"][:0] = shim_argv(host, ["env"], execute=True)
         (folder / "kernel.json").write_text(json.dumps(spec))
@@ -73,11 +73,11 @@ class LockedKernel(Kernel):
         return reply["content"]
 
     def ask(self, code):
-        """Starts a cell that needs an approval. Returns the cell, and the id that it shows."""
+        """Starts a cell that needs an approval. Returns the cell, and the id of its request."""
         cell = self.submit(code)
         self.until(lambda: cell.displays or cell.reply)
-        assert "sandbox-kernel approve" in cell.text, cell.text
-        return cell, cell.displays[0]["text/plain"].split()[-1]
+        assert "Waiting for your approval" in cell.text, cell.text
+        return cell, json.loads(cli(self.world, "requests", "--json").stdout)["id"]
 
 
 @contextmanager

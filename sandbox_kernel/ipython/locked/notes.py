@@ -1,5 +1,6 @@
 """What the launcher writes into a cell: where to answer, what was refused, and why the kernel ended."""
 
+from hashlib import sha256
 from typing import Any
 
 from ...policy import advice
@@ -37,8 +38,7 @@ class Notes:
             case m.Asked(request=request):
                 text = (
                     f"[sandbox] Waiting for your approval to {_wants(request)}.\n"
-                    "Answer in the Sandbox panel, or in a terminal:\n"
-                    f"  sandbox-kernel approve {request.id}\n  sandbox-kernel deny {request.id}"
+                    "Answer in the Sandbox panel, or in a terminal, beginning with: sandbox-kernel requests"
                 )
                 self._display("display_data", request, text)
             case m.Answered(request=request, answer="unwatched"):
@@ -63,5 +63,7 @@ class Notes:
         self._front.publish("stream", {"name": "stderr", "text": text}, self._cell)
 
     def _display(self, kind: str, request: m.ApprovalRequest, text: str) -> None:
-        content = {"data": {"text/plain": text}, "metadata": {}, "transient": {"display_id": request.id}}
+        """Without the id: a cell can read its outputs, and would put the id in a false notice."""
+        transient = {"display_id": sha256(request.id.encode()).hexdigest()}
+        content = {"data": {"text/plain": text}, "metadata": {}, "transient": transient}
         self._front.publish(kind, content, self._cell)

@@ -38,6 +38,7 @@ class Relay:
         self._sockets = {name: self._connect(name, path) for name, path in kernel.paths.items()}
         self._pid = self._complaints = 0
         self._asking: dict[str, m.ApprovalRequest] = {}
+        self._unanswered: set[str] = set()
         self._ending: tuple[m.Ending, bytes] | None = None
         self._shutting_down = False
 
@@ -77,6 +78,7 @@ class Relay:
         header = envelope.message["header"]
         if header["msg_type"] == "execute_request":
             self._notes.remember(header)
+            self._unanswered.add(header["msg_id"])
         self._shutting_down |= header["msg_type"] == "shutdown_request"
         self._filter.note_from_client(channel, envelope.message)
         with suppress(zmq.Again):
@@ -101,7 +103,12 @@ class Relay:
             if kind == "status":
                 # What was refused in a cell must be shown before the cell is over.
                 self._hear_supervisor()
-            elif kind == "execute_reply":
+            # A front end takes any reply for the end of the cell, whatever its type.
+            if (
+                channel == "shell"
+                and (cell := str(message["parent_header"].get("msg_id"))) in self._unanswered
+            ):
+                self._unanswered.remove(cell)
                 self._link.tell(m.EndCell())
             for cleaned in self._filter.clean(channel, message, buffers):
                 self._front.send(channel, route, *cleaned)

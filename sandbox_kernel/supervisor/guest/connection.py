@@ -1,10 +1,12 @@
 """A guest's stream. What it sends, and what it leaves unread, can hold only so much of our memory."""
 
 import asyncio
+import sys
 import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from ...policy.display import visible
 from ...policy.errors import PolicyError, SandboxError
 from ...policy.units import format_size
 from .. import framing
@@ -15,6 +17,7 @@ Serve = Callable[[m.Request, bytes], Awaitable[tuple[object, bytes]]]
 MOST_MESSAGE = 4 * 2**20
 MOST_DATA = 64 * 2**20
 MOST_OPEN_REQUESTS = 512
+_MOST_TRACEBACKS = 20
 
 
 class GuestConnection:
@@ -22,6 +25,7 @@ class GuestConnection:
         self._reader, self._writer, self._serve = reader, writer, serve
         # Each request that has no reply yet, and the size of its data.
         self._open: dict[asyncio.Task[None], int] = {}
+        self._faults = 0
         self._listening = asyncio.create_task(self._listen())
 
     def send(self, message: m.Event | m.Reply, data: bytes = b"") -> None:
@@ -71,7 +75,10 @@ class GuestConnection:
         except SandboxError as error:
             self.send(m.Reply(ticket, failure=framing.to_failure(error)))
         except Exception:
-            traceback.print_exc()
+            # This goes to the server's log, or a terminal, and a guest can cause it at will.
+            self._faults += 1
+            if self._faults <= _MOST_TRACEBACKS:
+                print(visible(traceback.format_exc()[-4000:]), file=sys.stderr)
             self.send(
                 m.Reply(ticket, failure=m.Failure("internal", "The supervisor failed at this request."))
             )

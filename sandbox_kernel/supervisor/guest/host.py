@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from ...policy.errors import SandboxUnavailableError
 from ...policy.model import Policy
-from ...policy.paths import WRITE
+from ...policy.paths import WRITE, lineage
 from .. import framing
 from .. import messages as m
 from ..scratch import Scratch
@@ -36,6 +37,7 @@ class Host:
 
     async def start(self, command: m.Command, serve_as_owner: Serve) -> Addresses:
         box, setup = self._box, self._box.rulebook.setup
+        self._require_sealing((await box.info()).gaps)
         box.approvals = GuestApprovals(box.emit, lambda: self._desk.unwatched_for if self._desk else None)
         box.grants = GuestGrants(setup, lambda: None)
         shown = replace(setup, owner=replace(setup.owner, environ={}, secrets=[], connection_file=None))
@@ -55,6 +57,22 @@ class Host:
         kernel = self._kernel = box.runs[KERNEL] = KernelRun(box, command, theirs)
         self._connection = GuestConnection(reader, writer, Role(box, kernel, shown, serve_as_owner).serve)
         return addresses
+
+    def _require_sealing(self, gaps: list[str]) -> None:
+        """With some gaps, a kernel could rewrite the settings or the code of the next one."""
+        setup, files = self._box.rulebook.setup, self._box.rulebook.access({}, Policy()).files
+        names = {gap.partition(":")[0] for gap in gaps}.difference(setup.accept_gaps)
+        for gap in names & {"carve-outs", "missing-paths"}:
+            for path in (*setup.owner.config_files, *setup.owner.secrets):
+                steps = [*lineage(os.path.abspath(path)), *lineage(os.path.realpath(path))]
+                if gap == "missing-paths":
+                    steps = [os.path.dirname(s) for s in steps if os.path.islink(s) or not os.path.exists(s)]
+                if holder := next((step for step in steps if files.check(step, WRITE).allowed), None):
+                    raise SandboxUnavailableError(
+                        f"This host has the gap {gap}, so a kernel that writes {holder} could change {path} "
+                        f"and unlock the next one. Move the notebook to a folder of its own, use read-only "
+                        f"mode, or set accept_gaps={[gap]!r}."
+                    )
 
     def _own_folder(self) -> str:
         rulebook = self._box.rulebook

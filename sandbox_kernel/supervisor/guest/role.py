@@ -90,4 +90,5 @@ class Role:
             cell=given.cell and given.cell[:_LONGEST_ID],
             umask=given.umask & 0o777,
             followed=given.followed,
+            from_guest=True,
         )
