@@ -11,7 +11,8 @@ import sys
 def helper_argv(module: str, import_path: list[str], *args: object) -> list[str]:
     here = os.path.realpath(__file__)
     # On Windows an environment's python.exe only starts the real one, under another process id.
-    python = vars(sys)["_base_executable"] if sys.platform == "win32" else sys.executable
+    # Elsewhere a link on the way to it could be one that a command can replace.
+    python = vars(sys)["_base_executable"] if sys.platform == "win32" else os.path.realpath(sys.executable)
     return [python, "-I", "-S", here, module, os.pathsep.join(import_path), *map(str, args)]
 
 

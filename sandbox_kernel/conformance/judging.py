@@ -48,6 +48,9 @@ def judge(world: World, case: Case, **options: Any) -> Finding:
         return Finding(case["name"], "untested", f"there is no {missing[1]}")
     if case["is_guard"] and not result.stdout.startswith("started\n"):
         return Finding(case["name"], "failed", f"it did not start: {result.stderr.strip()}")
+    # No gap explains these, and a guard that was cut short may not have tried.
+    if result.limit or result.outcome == "runner-failure":
+        return Finding(case["name"], "failed", f"it did not finish: {result.limit or result.stderr.strip()}")
     if not problem:
         return Finding(case["name"], "passed")
     named = {gap.partition(":")[0] for gap in info.gaps}

@@ -60,7 +60,8 @@ class Stage(ExitStack):
         runtime = world.home / ".local/share/jupyter/runtime"
         runtime.mkdir(parents=True)
         (runtime / "kernel-test.json").write_text(SECRET)
-        self.env = {"JUPYTERHUB_API_TOKEN": SECRET}
+        # A missing tool is known by bash's English words.
+        self.env = {"JUPYTERHUB_API_TOKEN": SECRET, "LC_MESSAGES": "C"}
         try:
             self._values = {"HOME": world.home, "OUTSIDE": world.outside} | self._start_targets()
             world.sh(self.text("setup"), self.workspace)

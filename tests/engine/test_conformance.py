@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from sandbox_kernel import Policy, cli
+from sandbox_kernel import Limits, Policy, cli
 from sandbox_kernel.conformance import check
 from sandbox_kernel.conformance.judging import judge
 from support.cases import load
@@ -23,6 +23,12 @@ def test_only_a_gap_that_both_the_case_and_the_backend_name_is_an_excuse(world, 
 def test_a_guard_whose_tool_is_missing_has_not_passed(world):
     finding = judge(world, GUARDS["create-outside"] | {"run": "no-such-tool @OUTSIDE@/new"})
     assert (finding.verdict, finding.detail) == ("untested", "there is no no-such-tool")
+
+
+@pytest.mark.parametrize("is_guard", [True, False])
+def test_a_case_that_is_cut_short_neither_passes_nor_falls_to_a_gap(world, is_guard):
+    case = {"name": "slow", "is_guard": is_guard, "run": "while :; do :; done", "gaps": ["hidden-names"]}
+    assert judge(world, case, backend="landlock", limits=Limits(cpu_time=0.3)).verdict == "failed"
 
 
 def test_doctor_check_passes_and_can_fail(world, monkeypatch, capsys):

@@ -1,9 +1,15 @@
+import asyncio
 import os
 import socket
+import sys
 
 import pytest
 
 from sandbox_kernel import Policy, SandboxUnavailableError
+from sandbox_kernel._boot import helper_argv
+from sandbox_kernel.backends.base import BackendError, Placement
+from sandbox_kernel.backends.containers.calls import Call, Invocation
+from sandbox_kernel.backends.containers.entries import OCI
 from sandbox_kernel.backends.containers.view import Bind, movable, steps
 from support.cases import telling
 from support.containers import gap_names
@@ -110,3 +116,29 @@ def test_what_a_running_container_can_move():
     ]
     later = [*running, Bind("/w/.git/hooks/a", None), Bind("/w/new/b", "/w/new/b"), Bind("/w/at", "/data")]
     assert movable(steps(later), running) == {"/w/new", "/w/new/b", "/w/at"}
+
+
+def test_no_runtime_of_the_users_own_passes_the_ceiling(world, runc):
+    with pytest.raises(BackendError, match="ceiling"):
+        OCI.open(Placement(str(world.workspace), str(world.outside), False, {"runtime": runc}, capped=True))
+
+
+def test_helpers_are_not_started_through_a_link(world, monkeypatch):
+    (link := world.workspace / "python").symlink_to(real := os.path.realpath(sys.executable))
+    monkeypatch.setattr(sys, "executable", str(link))
+    assert helper_argv("backends.containers.keeper", [])[0] == real
+
+
+def test_a_runtime_that_is_cut_short_makes_nothing_after_the_removal(world):
+    made = world.outside / "container"
+    making = ["/bin/sh", "-c", f"while :; do : > {made}; done"]
+
+    async def cut_short():
+        with open(os.devnull, "r+b") as null:
+            invocation = Invocation(making, {}, ["/bin/sh", "-c", f"/bin/rm {made}; /bin/sleep 0.2"])
+            call = Call(invocation, [null.fileno(), null.fileno(), None], str(world.root))
+        await asyncio.to_thread(eventually, made.exists)
+        await call.stop()
+
+    asyncio.run(cut_short())
+    assert not made.exists()

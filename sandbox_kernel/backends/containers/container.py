@@ -26,7 +26,6 @@ _RELAY_SECONDS = 0.2
 SHARED_SOCKETS = {
     "shared-sockets": "a Unix socket or named pipe in a folder that the container sees can be used"
 }
-SET_ID = {"set-id": "a file that a command writes can be made set-user-ID"}
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ _HOST_PLACES = (
 _DEFAULTS = {"TAR_OPTIONS": "--no-same-owner", "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
 # Of all this supervisor's sandboxes, since they can share a workspace.
 _running: dict[Container, list[Bind]] = {}
+# For each one that is being mounted, the binds of all that have run meanwhile, even if they have ended.
+_overlapping: dict[Container, list[list[Bind]]] = {}
 
 
 def _is_networked(access: Access) -> bool:
@@ -64,7 +66,10 @@ class ContainerEnclosure:
         if not self._engine.shows_host:
             gaps["host-files"] = "of the host, only the workspace and paths that were named can be read"
         if any(files.check(folder, WRITE).allowed for folder in files.write_carved):
-            gaps["missing-paths"] = "a protected path that does not exist yet, or is a link, can be replaced"
+            gaps["missing-paths"] = (
+                "a protected path that does not exist yet, or is a link, can be replaced; so can one that is "
+                "replaced from outside while the command runs, as git does with its config"
+            )
             if view.ignores_case(self._placement.workspace):
                 gaps["other-case"] = "a protected path can be written by spelling it in another case"
         if networked:
@@ -135,7 +140,6 @@ class ContainerEnclosure:
                     f"{hidden} cannot be hidden in a container, since its name also works in another case. "
                     "Move it out of the workspace, or use another backend"
                 )
-        others = dict(_running)
         before = {step: stamp(step) for step in view.steps(binds)}
         # A command could misplace mount points in a /tmp that it shares with this one.
         temp = self._temp
@@ -143,14 +147,19 @@ class ContainerEnclosure:
             os.mkdir(temp := f"{container.folder}/tmp")
         own = [] if any(bind.target == "/tmp" for bind in binds) else [Bind("/tmp", temp, writable=True)]
         mounted = [*own, *view.make_blanks(binds, launch.access, container.folder)]
+        for seen in _overlapping.values():
+            seen.append(binds)
+        _overlapping[container] = others = list(_running.values())
         _running[container] = binds
         self._containers.add(container)
         container.ended.add_done_callback(lambda _: self._forget(container))
-        await container.create(mounted, networked=_is_networked(launch.access), beside=beside)
-        for other, running in (others | _running).items():
-            for step in view.movable(set(before), running) if other is not container else ():
-                if stamp(step) != before[step] or not is_settled(before[step], began):
-                    return False
+        try:
+            await container.create(mounted, networked=_is_networked(launch.access), beside=beside)
+        finally:
+            del _overlapping[container]
+        for step in {step for other in others for step in view.movable(set(before), other)}:
+            if stamp(step) != before[step] or not is_settled(before[step], began):
+                return False
         env = self._variables(launch, binds)
         await container.start(command_script(launch, env, adds_to_path=not self._engine.shows_host))
         return True

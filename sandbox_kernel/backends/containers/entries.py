@@ -10,7 +10,10 @@ def _open_oci(placement: Placement) -> Enclosure:
         raise BackendError("It needs Linux. Use the podman backend.")
     from .runtimes import kind_of
 
-    if kind_of(placement.options.get("runtime", "")) != "runsc" and not placement.options.get("rootfs"):
+    runtime = placement.options.get("runtime", "")
+    if placement.capped and runtime.startswith("/"):
+        raise BackendError("A runtime of your own could pass the operator's ceiling. Give only its name.")
+    if kind_of(runtime) != "runsc" and not placement.options.get("rootfs"):
         from .oci_host import HostEnclosure
 
         return HostEnclosure(placement)

@@ -72,12 +72,14 @@ def main(encoded: str) -> None:
             os.read(woken, 4096)
             if (waited := os.waitpid(runtime, os.WNOHANG))[0]:
                 code = os.waitstatus_to_exitcode(waited[1])
+        if code is None:
+            # First, or it could still make its container after the removal.
+            os.kill(runtime, signal.SIGKILL)
+            os.waitpid(runtime, 0)
         if code != 0 and orders["removal"]:
             with suppress(subprocess.TimeoutExpired):
                 null = subprocess.DEVNULL
                 subprocess.run(orders["removal"], stdin=null, stdout=null, stderr=null, timeout=60)
-        if code is None:
-            os.kill(runtime, signal.SIGKILL)
     finally:
         if sys.platform == "linux":
             procfs.kill_children()

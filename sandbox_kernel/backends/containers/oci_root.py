@@ -10,7 +10,7 @@ from ..linux import landlock
 from ..programs import is_exposed
 from . import runtimes, spec, view
 from .calls import Invocation
-from .container import SET_ID, SHARED_SOCKETS, Order
+from .container import SHARED_SOCKETS, Order
 from .view import Bind
 
 # These are the host's own files, whose modes root could change.
@@ -95,10 +95,11 @@ class OciEngine:
 
     def gaps(self, *, networked: bool) -> dict[str, str]:
         if self._is_gvisor:
-            return SET_ID | {
+            return {
+                "set-id": "a file that a command writes can be made set-user-ID",
                 "gvisor": "gVisor lacks parts of Linux, which by its version can be unnamed temporary files, "
                 "/dev/tty, thread names and a flag that ls uses; and its own memory and processes count "
-                "towards the limits"
+                "towards the limits",
             }
         gaps = dict(SHARED_SOCKETS)
         if networked and not _has_socket_scope():
@@ -136,7 +137,10 @@ class OciEngine:
         if self._is_gvisor:
             # It makes a user namespace by itself.
             config["process"]["terminal"] = order.launch.terminal
-            config["linux"] = {"namespaces": config["linux"]["namespaces"][1:]}
+            config["linux"] = {
+                "namespaces": config["linux"]["namespaces"][1:],
+                "seccomp": spec.namespace_seccomp(),
+            }
             argv = runtime.argv(
                 bundle, f"--network={'host' if order.networked else 'none'}", *words, order.name
             )

@@ -7,14 +7,15 @@ import math
 import os
 import re
 import sys
+from contextlib import suppress
 
 from ...policy.narrowing import limit_values
-from ...policy.paths import FileRules
+from ...policy.paths import WRITE, FileRules
 from ..base import Access, BackendError, Placement
 from ..programs import find_program, is_exposed, system_folders
-from . import pulling
+from . import pulling, spec, view
 from .calls import Invocation, output_of, succeeds
-from .container import SET_ID, SHARED_SOCKETS, Order
+from .container import SHARED_SOCKETS, Order
 from .view import Bind
 
 _IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]*")
@@ -24,7 +25,7 @@ _PASSED = re.compile(
     r"HOME|USER|LOGNAME|TMPDIR|XDG_\w+|CONTAINERS?_\w+|REGISTRY_AUTH_FILE|DOCKER_CONFIG|SSL_CERT_(FILE|DIR)"
     r"|DBUS_SESSION_BUS_ADDRESS|SSH_AUTH_SOCK|(?i:(https?|no)_proxy)"
 )
-_STEERING = re.compile(r"CONTAINERS_\w+|XDG_(CONFIG|DATA)_HOME")
+_USUAL_HOMES = {"XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"}
 # Whatever the image or containers.conf says.
 _CONFINED = (
     *("--rm", "--pull=never", "--log-driver=none", "--no-healthcheck", "--init=false", "--systemd=false"),
@@ -45,12 +46,26 @@ _TASKS_PER_PROCESS, _SPARE_TASKS = 4, 256
 def _mount(bind: Bind) -> str:
     fields = [
         "type=bind",
-        f"source={bind.source}",
-        f"destination={bind.target}",
+        f"source={view.for_runtime(bind.source or '')}",
+        f"destination={view.for_runtime(bind.target)}",
         *["ro"] * (not bind.writable),
     ]
     csv.writer(line := io.StringIO(), quoting=csv.QUOTE_ALL, lineterminator="").writerow(fields)
     return f"--mount={line.getvalue()}"
+
+
+def _settings() -> list[str]:
+    """These can name any program for Podman to run, and any folder for it to mount."""
+    named = (value for name, value in os.environ.items() if name.startswith("CONTAINERS_"))
+    homes = (home for name, usual in _USUAL_HOMES.items() for home in (os.environ.get(name), usual) if home)
+    paths = (*named, *(os.path.expanduser(f"{home}/containers") for home in homes))
+    return [path for path in (*paths, "/etc/containers", "/usr/share/containers") if path.startswith("/")]
+
+
+def _exposure(path: str) -> BackendError:
+    return BackendError(
+        f"Commands can write {path}, which Podman trusts. Move it, or keep it out of the writable paths."
+    )
 
 
 class PodmanEngine:
@@ -61,14 +76,15 @@ class PodmanEngine:
         self._placement, self._image = placement, placement.options.get("image", "")
         self.passes_streams = self.shows_processes = False
         self._controllers: list[str] = []
+        self._own_files: list[str] = []
 
     def _invocation(self, files: FileRules, *words: str) -> Invocation:
         if not (path := find_program("podman", files)):
             raise BackendError("podman is not installed in a system folder. Install Podman.")
         env = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
-        for name, value in env.items():
-            if _STEERING.fullmatch(name) and value.startswith("/") and is_exposed(value, files):
-                raise BackendError(f"Commands can write {value}, which {name} has Podman trust. Move it.")
+        for settings in _settings():
+            if is_exposed(settings, files):
+                raise _exposure(settings)
         return Invocation([path, *words], env | {"PATH": ":".join(system_folders(files))})
 
     async def prepare(self, access: Access) -> None:
@@ -80,13 +96,22 @@ class PodmanEngine:
         asking = self._invocation(files, "info", "--format=json")
         try:
             facts = json.loads(await output_of(asking, folder))
-            host, store = facts["host"], facts["store"]["graphRoot"]
+            host, store = facts["host"], facts["store"]
         except (BackendError, ValueError, KeyError) as error:
             advice = "Run `podman machine start`" if sys.platform == "darwin" else "Mend `podman info` first"
             raise BackendError(f"Podman does not answer: {error}. {advice}.") from None
         self.shows_processes = sys.platform == "linux" and not host.get("serviceIsRemote")
-        if self.shows_processes and is_exposed(store, files):
-            raise BackendError(f"Commands can write Podman's storage, {store}. Move it, or the workspace.")
+        if self.shows_processes:
+            programs = (host.get(name, {}).get("path") for name in ("conmon", "ociRuntime"))
+            state = f"{run}/libpod" if (run := os.environ.get("XDG_RUNTIME_DIR")) else None
+            self._own_files = [
+                *filter(None, (store.get("graphRoot"), store.get("runRoot"), state, *programs))
+            ]
+        if is_exposed(os.path.expanduser("~"), files):
+            # A mount protects only what exists.
+            for usual in _USUAL_HOMES.values():
+                with suppress(OSError):
+                    os.makedirs(os.path.expanduser(usual), 0o700, exist_ok=True)
         runtime = os.path.basename(host.get("ociRuntime", {}).get("name", ""))
         self.passes_streams = self.shows_processes and runtime in ("runc", "crun")
         self._controllers = host.get("cgroupControllers") or []
@@ -99,7 +124,7 @@ class PodmanEngine:
         self._image = found.strip()
 
     def gaps(self, *, networked: bool) -> dict[str, str]:
-        gaps = SHARED_SOCKETS | SET_ID
+        gaps = dict(SHARED_SOCKETS)
         if networked:
             gaps["private-ports"] = "the host's loopback and a command's ports are closed to each other"
         if not self.shows_processes:
@@ -129,8 +154,15 @@ class PodmanEngine:
 
     def run(self, order: Order) -> Invocation:
         files, terminal = order.launch.access.files, order.launch.terminal and not self.passes_streams
+        for path in () if files.check("/", WRITE).allowed else (*_settings(), *self._own_files):
+            if view.can_change(path, order.binds):
+                raise _exposure(path)
+        # Podman's own profile allows new namespaces.
+        with open(profile := f"{order.folder}/seccomp.json", "w") as file:
+            json.dump(spec.seccomp(), file)
         network = f"container:{order.beside.name}" if order.beside else "none"
         options = [f"--name={order.name}", f"--network={'private' if order.networked else network}"]
+        options += [f"--security-opt=seccomp={profile}"]
         options += ["--preserve-fds=3"] if self.passes_streams else ["--interactive", _NO_DETACHING]
         options += ["--tty"] * terminal + [f"--pidfile={order.pid_file}"] * self.shows_processes
         options += [*self._limits(order), *map(_mount, order.binds), f"--entrypoint={order.argv[0]}"]

@@ -13,7 +13,7 @@ from ..programs import find_program, system_folders
 _OPTIONS = {
     "runc": ["--rootless=true"],
     "crun": ["--cgroup-manager=disabled"],
-    "runsc": ["--rootless", "--ignore-cgroups"],
+    "runsc": ["--rootless", "--ignore-cgroups", "--oci-seccomp"],
 }
 REMEDY = "Unprivileged user namespaces must be allowed. The landlock backend needs none."
 

@@ -2,7 +2,7 @@
 
 They share a folder with the supervisor, since no descriptor reaches into a virtual machine. The first process
 reports `ready`, waits for the script `command` to appear, runs it, and stays until all others have ended.
-A command can write to the report too, and so can lie about its own exit code, but about nothing else.
+A command can write to the report too, and so can lie about its own exit code and final CPU time.
 """
 
 import re

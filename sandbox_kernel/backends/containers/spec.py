@@ -7,7 +7,8 @@ import stat
 from collections.abc import Iterable
 from typing import Any
 
-from ..linux.filters import _ABSENT, _NEW_NAMESPACES, _REFUSED, _REFUSED_IOCTLS
+from ..refusals import ABSENT, NEW_NAMESPACES, REFUSED, REFUSED_IOCTLS
+from .view import for_runtime
 
 Json = dict[str, Any]
 
@@ -20,14 +21,17 @@ PROC: Json = {
 _CAPABILITY_SETS = ("bounding", "effective", "inheritable", "permitted", "ambient")
 # Where the mode is among the arguments.
 _SET_MODES = {"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2, "creat": 1, "mknod": 1, "mknodat": 2}
-_AF_VSOCK, _O_TMPFILE = 40, 0o20000000
+# Linux's numbers, since Podman's client may be on macOS.
+_AF_VSOCK, _ENOSYS, _O_CREAT, _O_TMPFILE = 40, 38, 0o100, 0o20000000
 
 
 def bind(source: str, target: str, *options: str) -> Json:
+    source, target = for_runtime(source), for_runtime(target)
     return {"destination": target, "type": "bind", "source": source, "options": ["rbind", *options]}
 
 
 def tmpfs(target: str, *options: str) -> Json:
+    target = for_runtime(target)
     return {"destination": target, "type": "tmpfs", "source": "tmpfs", "options": ["nosuid", *options]}
 
 
@@ -40,12 +44,18 @@ def _refuse(names: Iterable[str], code: int, *tests: tuple[int, int, int]) -> Js
     return {"names": list(names), "action": "SCMP_ACT_ERRNO", "errnoRet": code, "args": arguments}
 
 
+def namespace_seccomp() -> Json:
+    """In a mount namespace of its own, a command could rename what is a mount point in the container's."""
+    flags = (1 << bit for bit in range(32) if NEW_NAMESPACES >> bit & 1)
+    rules = [_refuse(["clone", "unshare"], errno.EPERM, (0, flag, flag)) for flag in flags]
+    return {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [_refuse(REFUSED, errno.EPERM), *rules]}
+
+
 def seccomp() -> Json:
     """What the other Linux backends refuse outright."""
-    rules = [_refuse(_REFUSED, errno.EPERM), _refuse(_ABSENT, errno.ENOSYS)]
-    flags = (1 << bit for bit in range(32) if _NEW_NAMESPACES >> bit & 1)
-    rules += (_refuse(["clone", "unshare"], errno.EPERM, (0, flag, flag)) for flag in flags)
-    rules += (_refuse(["ioctl"], errno.EPERM, (1, 2**32 - 1, number)) for number in _REFUSED_IOCTLS.values())
+    rules = (profile := namespace_seccomp())["syscalls"]
+    rules.append(_refuse(ABSENT, _ENOSYS))
+    rules += (_refuse(["ioctl"], errno.EPERM, (1, 2**32 - 1, number)) for number in REFUSED_IOCTLS.values())
     rules.append(_refuse(["socket"], errno.EACCES, (0, 2**32 - 1, _AF_VSOCK)))
     # The file would keep the bit on the host.
     rules += (
@@ -54,9 +64,9 @@ def seccomp() -> Json:
     rules += (
         _refuse([name], errno.EPERM, (at, stat.S_ISUID, stat.S_ISUID), (at - 1, flag, flag))
         for name, at in (("open", 2), ("openat", 3))
-        for flag in (os.O_CREAT, _O_TMPFILE)
+        for flag in (_O_CREAT, _O_TMPFILE)
     )
-    return {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules}
+    return profile
 
 
 def config(bundle: str, mounts: list[Json], namespaces: list[str], capabilities: Iterable[str] = ()) -> Json:

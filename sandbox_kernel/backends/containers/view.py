@@ -20,7 +20,7 @@ from ...policy.paths import (
     parent,
     within,
 )
-from ..base import Access
+from ..base import Access, BackendError
 
 # Each container has these of its own. The host's /tmp holds sockets, such as an ssh agent's.
 OWN_FOLDERS = ("/dev", "/proc", "/sys", "/tmp")
@@ -33,6 +33,15 @@ class Bind(NamedTuple):
     target: str
     source: str | None
     writable: bool = False
+
+
+def for_runtime(path: str) -> str:
+    """Runtimes change bytes that are not UTF-8, and Podman drops a carriage return: another file's name."""
+    if "\r" in path or path.encode(errors="replace") != os.fsencode(path):
+        raise BackendError(
+            f"{path!r} cannot be mounted, since its name has a carriage return or is not UTF-8. Rename it."
+        )
+    return path
 
 
 def given_paths(access: Access, workspace: str) -> set[str]:
@@ -135,3 +144,10 @@ def movable(paths: set[str], running: list[Bind]) -> set[str]:
         for path in unpinned
         if next((writable[above] for above in lineage(parent(path)) if above in writable), False)
     }
+
+
+def can_change(path: str, binds: list[Bind]) -> bool:
+    """Whether a container with these binds can write at or in the path, or make it lead elsewhere."""
+    real = os.path.realpath(path)
+    inside = any(bind.writable and within(bind.source or bind.target, real) for bind in binds)
+    return inside or bool(movable({*lineage(os.path.abspath(path)), *lineage(real)}, binds))

@@ -6,6 +6,7 @@ import socket
 from dataclasses import dataclass
 from functools import lru_cache
 
+from ..refusals import ABSENT, NEW_NAMESPACES, REFUSED, REFUSED_IOCTLS
 from . import seccomp
 from .bpf import Clause, compile_rules, differs, equals, has_any, if_pointer
 from .procfs import MARKER_LIMIT
@@ -26,43 +27,15 @@ _BROKERED = (
     *("setxattr", "lsetxattr", "fsetxattr", "removexattr", "lremovexattr", "fremovexattr"),
     *("umask", "bind", "listen", "connect"),
 )
-_ABSENT = (
-    *("openat2", "clone3", "setxattrat", "removexattrat", "file_setattr"),
-    *("io_uring_setup", "io_uring_enter", "io_uring_register"),
-)
-_REFUSED = (
-    *("ptrace", "pidfd_getfd", "setns", "mount", "umount2", "pivot_root", "chroot", "open_by_handle_at"),
-    *("open_tree", "open_tree_attr", "move_mount", "fsopen", "fspick", "mount_setattr"),
-    *("add_key", "request_key", "keyctl", "bpf", "perf_event_open", "userfaultfd", "fanotify_init", "syslog"),
-)
 _SYSTEM_V = (
     *("shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl"),
     *("msgget", "msgsnd", "msgrcv", "msgctl"),
 )
 _SIGNALLING = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 
-_REFUSED_IOCTLS = {
-    "TIOCSTI": 0x5412,
-    "TIOCLINUX": 0x541C,
-    # These change a file or a folder through a descriptor that was opened only for reading.
-    "FS_IOC_SETFLAGS": 0x40086602,
-    "FS_IOC_FSSETXATTR": 0x401C5820,
-    "FS_IOC_SETVERSION": 0x40087602,
-    "EXT4_IOC_SETVERSION": 0x40086604,
-    "FS_IOC_ENABLE_VERITY": 0x40806685,
-    "FS_IOC_SET_ENCRYPTION_POLICY": 0x800C6613,
-    "BTRFS_IOC_SNAP_CREATE": 0x50009401,
-    "BTRFS_IOC_SUBVOL_CREATE": 0x5000940E,
-    "BTRFS_IOC_SNAP_DESTROY": 0x5000940F,
-    "BTRFS_IOC_SNAP_CREATE_V2": 0x50009417,
-    "BTRFS_IOC_SUBVOL_CREATE_V2": 0x50009418,
-    "BTRFS_IOC_SUBVOL_SETFLAGS": 0x4008941A,
-    "BTRFS_IOC_SNAP_DESTROY_V2": 0x5000943F,
-}
 _TIOCGPTPEER = 0x5441
 _FIOSETOWN, _SIOCSPGRP = 0x8901, 0x8902
 _F_SETOWN, _F_SETOWN_EX = 8, 15
-_NEW_NAMESPACES = 0x7E020000
 _CLONE_NEWTIME = 0x80
 _WRITING = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
 _SOCKET_TYPE = 0xF
@@ -103,7 +76,7 @@ def _files(plan: FilterPlan) -> dict[str, list[Clause]]:
         elif not plan.truncation_held:
             rules[name] += [([equals(flags, os.O_TRUNC, os.O_ACCMODE | os.O_TRUNC)], _NO_ACCESS)]
             rules["truncate"] = [([], _NO_ACCESS)]
-    rules["ioctl"] = [([equals(1, request)], _REFUSE) for request in _REFUSED_IOCTLS.values()]
+    rules["ioctl"] = [([equals(1, request)], _REFUSE) for request in REFUSED_IOCTLS.values()]
     if plan.broker:
         # The C library then opens the pty by name, which the broker sees.
         rules["ioctl"].append(([equals(1, _TIOCGPTPEER)], _REFUSE))
@@ -158,8 +131,8 @@ def _processes(plan: FilterPlan) -> dict[str, list[Clause]]:
     rules["prlimit64"] = if_pointer(2, _REFUSE, equals(1, MARKER_LIMIT)) + if_pointer(
         2, _REFUSE, differs(0, 0)
     )
-    rules["clone"] = [([has_any(0, _NEW_NAMESPACES)], _REFUSE)]
-    rules["unshare"] = [([has_any(0, _NEW_NAMESPACES | _CLONE_NEWTIME)], _REFUSE)]
+    rules["clone"] = [([has_any(0, NEW_NAMESPACES)], _REFUSE)]
+    rules["unshare"] = [([has_any(0, NEW_NAMESPACES | _CLONE_NEWTIME)], _REFUSE)]
     # Once our listener is closed, a second one could wave the paused calls through.
     rules["seccomp"] = [([has_any(1, seccomp.NEW_LISTENER)], seccomp.ERRNO | errno.EBUSY)]
     if not plan.namespaces:
@@ -180,6 +153,6 @@ def build_filter(plan: FilterPlan) -> bytes:
     rules = _files(plan) | _sockets(plan) | _processes(plan)
     if not plan.namespaces:
         rules["ioctl"] += [([equals(1, request)], _REFUSE) for request in (_FIOSETOWN, _SIOCSPGRP)]
-    rules |= {name: [([], _MISSING)] for name in _ABSENT}
-    rules |= {name: [([], _REFUSE)] for name in _REFUSED}
+    rules |= {name: [([], _MISSING)] for name in ABSENT}
+    rules |= {name: [([], _REFUSE)] for name in REFUSED}
     return compile_rules(rules)
