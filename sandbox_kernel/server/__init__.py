@@ -13,10 +13,12 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 def _load_jupyter_server_extension(server: "ServerApp") -> None:
     from jupyter_server.utils import url_path_join
 
+    from . import saved_widgets
     from .feed import Feed
     from .handlers import ROUTES
     from .kernels import Kernels
 
+    saved_widgets.guard(server)
     kernels = Kernels(server.kernel_manager)
     shared = {"kernels": kernels, "feed": Feed(kernels)}
     base = url_path_join(server.base_url, "sandbox-kernel/api")
