@@ -21,8 +21,10 @@ def describe(display_name: str, words: list[str]) -> dict[str, Any]:
     """`words` are the launcher's options."""
     arguments = [VERSION, sys.prefix, "-f", "{connection_file}", *words]
     libraries = [path for path in os.environ.get("LD_LIBRARY_PATH", "").split(":") if path.startswith("/")]
+    _, *launcher = helper_argv("ipython.locked.launcher", import_path(), *arguments)
     return get_kernel_dict() | {
-        "argv": helper_argv("ipython.locked.launcher", import_path(), *arguments),
+        # The launcher runs the kernel with its own Python, which must be the environment's, link or not.
+        "argv": [sys.executable, *launcher],
         "display_name": display_name,
         "env": {"LD_LIBRARY_PATH": ":".join(libraries), LIBRARY_PATH: "${LD_LIBRARY_PATH}"},
     }
