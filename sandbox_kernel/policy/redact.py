@@ -3,6 +3,8 @@
 A secret is known by its shape or by what precedes it. Every repeat in the patterns is possessive, bounded or
 stopped by its own opening, which keeps the time linear. A match ends with its shell word, and `$NAME` and
 `$(command)` are left in view, so the record still shows what ran.
+
+A repeated group is written `(?>(?:...)+)`, since Python before 3.11.5 gets `(?:...)++` wrong.
 """
 
 import re
@@ -19,15 +21,15 @@ _NAME = (
 )
 _NAME_HINTS = ("token", "secret", "pass", "key", "credential", "sig", "pat", "auth", "pwd")
 _EXPANSION = r"(?:\$[({A-Za-z_]|`)"
-_WORD = r"""(?:[^\s"'`;&|<>()\\$]|\\\S|\\ |\$(?!\())++"""
+_WORD = r"""(?>(?:[^\s"'`;&|<>()\\$]|\\\S|\\ |\$(?!\())+)"""
 _VALUE = (
     r"""(?:'((?![\s;|&)])[^'\n]++)'"""
-    rf"""|"((?![\s;|&)]|{_EXPANSION})(?:[^"\\\n`$]|\\.|\$(?!\())++)["`$]"""
+    rf"""|"((?![\s;|&)]|{_EXPANSION})(?>(?:[^"\\\n`$]|\\.|\$(?!\())+))["`$]"""
     r"""|\\"([^\s"\\]++)"""
     rf"""|(?!{_EXPANSION}|=)({_WORD}))"""
 )
 _SAME_COMMAND = r"\b[^\n;|&]{0,200}?[ \t]"
-_BREAK = r"(?:\s|\\[nr])"
+_BREAKS = r"(?>(?:\s|\\[nr])*)"
 
 _TOKENS = {
     **dict.fromkeys(("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"), r"\w{20,}+"),
@@ -79,16 +81,16 @@ _RULES = (
     _Rule(
         ("authorization",),
         r"""(?i)authorization\\?["']?[ \t]{0,8}[:=][ \t]{0,8}\\?["']?"""
-        rf"(?:[a-z-]{{1,12}}[ ]++(?![-;|&]))?+(?!{_EXPANSION})({_WORD})",
+        rf"(?>[a-z-]{{1,12}}[ ]++(?![-;|&])|)(?!{_EXPANSION})({_WORD})",
     ),
     _Rule(("bearer",), r"(?i)\bbearer[ \t]++([\w.~+/=-]{12,}+)"),
-    _Rule(("cookie:",), r"""(?i)cookie:[ ]*+((?:[\w.-]++=[^\s"'`;$]*+(?:;[ ]?(?=[\w.-]++=))?)++)"""),
+    _Rule(("cookie:",), r"""(?i)cookie:[ ]*+((?>(?:[\w.-]++=[^\s"'`;$]*+(?:;[ ]?(?=[\w.-]++=))?)+))"""),
     _Rule(("hooks",), r"(?:hooks\.slack\.com/services|/api/webhooks)/([\w/-]{20,}+)"),
     _Rule(
         ("private key",),
-        rf"-----BEGIN [A-Z ]{{0,20}}PRIVATE KEY(?: BLOCK)?-----{_BREAK}*+((?:{_BREAK}*+"
+        rf"-----BEGIN [A-Z ]{{0,20}}PRIVATE KEY(?: BLOCK)?-----{_BREAKS}((?>(?:{_BREAKS}"
         rf"(?:[A-Za-z0-9+/=]{{16,}}+|[A-Za-z-]{{4,12}}: [\w,.-]++"
-        rf"|[A-Za-z0-9+/=]++(?={_BREAK}*+(?:-----END|=))))++)",
+        rf"|[A-Za-z0-9+/=]++(?={_BREAKS}(?:-----END|=))))+))",
     ),
     *(
         _Rule((prefix.lower(),), rf"(?<![\w-])(?:-[a-z])?({re.escape(prefix)}{rest})")

@@ -15,16 +15,17 @@ OPEN_ARGUMENT = Verdict("unknown", "has an argument that cannot be read in advan
 _RUNS = Verdict("unknown", "can run other programs")
 _CHANGES = Verdict("modify", "writes a file or changes a setting")
 
+# Python before 3.11.5 gets `(?:...)*+` wrong, hence `(?>(?:...)*)`.
 # A bracket expression may hold the delimiter, so it is matched as a unit.
-_REGEX = r"(?:\\.|\[\^?+\]?+(?:\[:\w+:\]|(?!\[[:.=])[^]\n])*+\]|(?!{0})[^\\\n[])*+"
-_ADDRESS = rf"(?:[0-9$~+,! \t]|/{_REGEX.format('/')}/[IM]*)*+"
+_REGEX = r"(?>(?:\\.|\[\^?+\]?+(?>(?:\[:\w+:\]|(?!\[[:.=])[^]\n])*)\]|(?!{0})[^\\\n[])*)"
+_ADDRESS = rf"(?>(?:[0-9$~+,! \t]|/{_REGEX.format('/')}/[IM]*)*)"
 _SED_COMMAND = (
     rf"[;\s]*+{_ADDRESS}(?:s(?P<d>[^\\\n]){_REGEX.format('(?P=d)')}(?P=d)"
-    r"(?:\\.|(?!(?P=d))[^\\])*+(?P=d)[gpiImM0-9]*"
-    r"|y/(?:\\.|[^\\/])*+/(?:\\.|[^\\/])*+/"
+    r"(?>(?:\\.|(?!(?P=d))[^\\])*)(?P=d)[gpiImM0-9]*"
+    r"|y/(?>(?:\\.|[^\\/])*)/(?>(?:\\.|[^\\/])*)/"
     r"|[aic#][^\n]*|[:btT][ \t]*\w*|[{}=dDgGhHlnNpPqQxzF]|(?P<other>.)|\Z)"
 )
-_AWK_TEXT = r'"(?:\\.|[^"\\\n])*+"|/(?:\\.|\[\^?+[^]/[\\]++\]|[^/[\\\n])*+/|["/#]'
+_AWK_TEXT = r'"(?>(?:\\.|[^"\\\n])*)"|/(?>(?:\\.|\[\^?+[^]/[\\]++\]|[^/[\\\n])*)/|["/#]'
 
 
 def sed(words: Sequence[Word]) -> Verdict:
