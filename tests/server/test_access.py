@@ -33,7 +33,8 @@ def registered():
     """Every method of every handler that the extension adds, with `{}` for each id."""
     routes = []
     web_app = SimpleNamespace(add_handlers=lambda host, added: routes.extend(added))
-    app = SimpleNamespace(kernel_manager=None, base_url="/", web_app=web_app)
+    contents = SimpleNamespace(mark_trusted_cells=None)
+    app = SimpleNamespace(kernel_manager=None, contents_manager=contents, base_url="/", web_app=web_app)
     sandbox_kernel.server._load_jupyter_server_extension(app)
     return [
         (method, pattern.removeprefix("/sandbox-kernel/api").replace("([^/]+)", "{}"))
