@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lab test test-slow test-vm test-wine lint bench fuzz soak
+.PHONY: demo lab test test-slow test-vm test-wine lint lint-python lint-platforms lint-typescript bench fuzz soak
 
 demo: .venv/ready
 	$(BIN)/python notebooks/demo.py
@@ -10,10 +10,11 @@ lab: .venv/ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/tour.ipynb
 
 test: .venv/ready
-	$(BIN)/pytest -q -n 3 --dist loadscope --no-loadscope-reorder
+	$(BIN)/pytest -q -n 3 --dist loadscope --no-loadscope-reorder -m 'not slow'
 	tests/second-pass
 
 test-slow: .venv/ready
+	$(BIN)/pytest -q -m slow
 	$(BIN)/pytest -q tests/slow tests/macos
 	tests/slow/as-user -q tests/slow/test_containers.py tests/slow/test_podman.py
 
@@ -23,14 +24,20 @@ test-vm: .venv/ready
 test-wine: .venv/ready
 	tests/windows/wine -m pytest -q --timeout 600 --confcutdir tests/windows tests/windows
 
-lint: .venv/ready labextension/node_modules/ready
+lint: lint-python lint-platforms lint-typescript
+
+lint-python: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lint-platforms: .venv/ready
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 --follow-imports silent sandbox_kernel/_posix.py sandbox_kernel/*/windows*
 	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin --follow-imports silent \
 		--exclude 'backends/linux/|containers/spec|metering/delegation'
-	$(BIN)/lint-imports
+
+lint-typescript: .venv/ready labextension/node_modules/ready
 	cd labextension && export PATH="$(CURDIR)/$(BIN):$$PATH" && npm run --silent lint && npm run --silent check-bundle
 
 bench: .venv/ready

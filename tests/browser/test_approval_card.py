@@ -163,6 +163,7 @@ def test_a_block_can_be_allowed_and_its_cell_run_again(notebook, folder):
     notebook.wait(index)
 
 
+@pytest.mark.slow
 def test_the_tour_runs_from_top_to_bottom(open_notebook):
     tour = nbformat.read(Path(__file__).parents[2] / "notebooks" / "tour.ipynb", as_version=4)
     cells = [cell for cell in tour.cells if cell.cell_type == "code"]

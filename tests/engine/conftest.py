@@ -4,7 +4,15 @@ from contextlib import ExitStack
 import pytest
 
 from sandbox_kernel import Sandbox
+from support.hosts import kept_host
 from support.leaks import no_leaks  # noqa: F401
+
+
+@pytest.fixture(scope="module")
+def one_supervisor():
+    """For a module whose tests neither choose a host nor stop the supervisor."""
+    with kept_host():
+        yield
 
 
 @pytest.fixture

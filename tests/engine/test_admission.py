@@ -16,6 +16,8 @@ from support.packages import make_environment, make_index
 from support.servers import WebServer
 from support.world import SECRET
 
+pytestmark = pytest.mark.usefixtures("one_supervisor")
+
 
 @pytest.fixture
 def tools(world, monkeypatch):

@@ -2,16 +2,20 @@ import pytest
 
 from sandbox_kernel import Sandbox
 from support.cases import Stage, load
-from support.hosts import use_host
+from support.hosts import kept_host
 from support.world import SECRET
 
 everyday = pytest.mark.parametrize("case", load("everyday"), ids=lambda case: case["name"])
 guards = pytest.mark.parametrize("case", load("guards"), ids=lambda case: case["name"])
 
 
-@pytest.fixture(params=["bubblewrap", "landlock", "container", "old-container"])
-def host(request, monkeypatch):
-    return use_host(monkeypatch, request.param)
+@pytest.fixture(
+    scope="module",
+    params=["bubblewrap", "landlock", pytest.param("container", marks=pytest.mark.slow), "old-container"],
+)
+def host(request):
+    with kept_host(request.param) as backend:
+        yield backend
 
 
 @everyday

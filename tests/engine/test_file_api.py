@@ -8,6 +8,8 @@ import pytest
 
 from sandbox_kernel import PolicyError, Sandbox
 
+pytestmark = pytest.mark.usefixtures("one_supervisor")
+
 
 @pytest.fixture
 def files(open_any):

@@ -12,6 +12,8 @@ from support.hosts import Approver
 from support.tools import eventually
 from support.world import SECRET
 
+pytestmark = pytest.mark.usefixtures("one_supervisor")
+
 
 def assert_denied(*attempts, match=None):
     for attempt in attempts:

@@ -14,6 +14,8 @@ from support.hosts import Approver
 from support.tools import need
 from support.world import SECRET
 
+pytestmark = pytest.mark.usefixtures("one_supervisor")
+
 
 def blocked(result):
     return [(violation.operation, violation.target) for violation in result.violations]

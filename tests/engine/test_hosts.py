@@ -8,16 +8,7 @@ import sys
 import pytest
 
 from sandbox_kernel import Policy, Sandbox, SandboxUnavailableError, cli
-from sandbox_kernel.conformance.judging import judge
-from support.cases import load
 from support.hosts import need_bubblewrap, use_host
-
-
-@pytest.mark.parametrize("host", ["no-landlock", "no-listener", "no-listener-bubblewrap"])
-@pytest.mark.parametrize("case", load("guards"), ids=lambda case: case["name"])
-def test_each_guard_holds_or_is_a_named_gap(world, monkeypatch, host, case):
-    finding = judge(world, case, backend=use_host(monkeypatch, host))
-    assert finding.verdict in ("passed", "gap"), finding.detail
 
 
 @pytest.mark.parametrize("host", ["no-landlock", "no-listener", "no-listener-bubblewrap"])

@@ -13,6 +13,8 @@ from support.packages import make_environment
 from support.tools import need
 from support.world import SECRET
 
+pytestmark = pytest.mark.usefixtures("one_supervisor")
+
 
 def script(sandbox, text, **options):
     """Runs it unseen by the classifier."""

@@ -231,9 +231,11 @@ def test_the_supervisor_keeps_nothing_of_closed_sandboxes_or_ended_commands(open
     keeper = open_sandbox()
     keeper.run("true")
     supervisor = psutil.Process(client.shared().pid)
-    before = (supervisor.num_fds(), len(helpers()))
+    # The fork server, and the child that it makes ready for the next command.
+    eventually(lambda: sum(one.name() == "sandbox-forks" for one in helpers()) == 2)
+    descriptors, processes = supervisor.num_fds(), len(helpers())
     use()
-    eventually(lambda: (supervisor.num_fds(), len(helpers())) <= before, 10)
+    eventually(lambda: supervisor.num_fds() <= descriptors and len(helpers()) <= processes, 10)
 
 
 class Busy:

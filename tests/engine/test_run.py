@@ -20,6 +20,8 @@ from sandbox_kernel import Limits, Policy, PolicyError, Sandbox, SandboxDeniedEr
 from sandbox_kernel.api.sandbox import RunOptions
 from support.tools import eventually, is_alive
 
+pytestmark = pytest.mark.usefixtures("one_supervisor")
+
 
 def digest(data):
     return f"{hashlib.sha256(data).hexdigest()}  -\n"

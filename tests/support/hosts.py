@@ -4,10 +4,16 @@ import functools
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
+import pytest
+
+from sandbox_kernel.api import client
 from sandbox_kernel.drivers import local
 from support.tools import need, unavailable
+from support.world import SECRET
 
 # name: (backend, the shim's options)
 HOSTS = {
@@ -48,10 +54,25 @@ def shim_argv(host, wrapper=(), **extra):
 
 def use_host(monkeypatch, host, wrapper=(), **extra):
     """Later sandboxes get a supervisor on this host. Returns the backend to ask for."""
+    assert "kept" not in getattr(client.shared(), "members", ()), "the kept supervisor would be used"
     argv = shim_argv(host, wrapper, **extra)
     real = local.supervisor_argv
     monkeypatch.setattr(local, "supervisor_argv", lambda *given: [*argv, *real(*given)[-2:]])
     return HOSTS[host][0]
+
+
+@contextmanager
+def kept_host(host=None):
+    """One supervisor for a run of tests, since starting it takes longer than most of them."""
+    with pytest.MonkeyPatch.context() as patch:
+        backend = use_host(patch, host) if host else "auto"
+        # For the guards that look in other processes' variables.
+        patch.setenv("JUPYTERHUB_API_TOKEN", SECRET)
+        running, _ = client.join("kept", SimpleNamespace(receive=print, lost=lambda: None))
+    yield backend
+    survived = running.is_running()
+    client.leave(running, "kept")
+    assert survived, "later tests ran on another host"
 
 
 class Approver:
