@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 from sandbox_kernel.policy.units import parse_size
 from support.tools import comes_true, eventually
 
+pytestmark = pytest.mark.slow
+
 SETUP = """%load_ext sandbox_kernel
 import sys, threading, time
 import sandbox_kernel

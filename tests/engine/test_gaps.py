@@ -7,7 +7,10 @@ from support.cases import load
 from support.hosts import kept_host
 
 
-@pytest.fixture(scope="module", params=["no-landlock", "no-listener", "no-listener-bubblewrap"])
+@pytest.fixture(
+    scope="module",
+    params=["no-landlock", "no-listener", pytest.param("no-listener-bubblewrap", marks=pytest.mark.slow)],
+)
 def host(request):
     with kept_host(request.param) as backend:
         yield backend

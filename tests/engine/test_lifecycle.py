@@ -21,8 +21,17 @@ from support.tools import eventually, is_alive
 SCATTERED = "(setsid sleep 600 &); echo ready; exec sleep 600"
 
 
+EARLIER = set()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def note_earlier_children():
+    EARLIER.update(psutil.Process().children(recursive=True))
+
+
 def helpers(root=None):
-    return (root or psutil.Process()).children(recursive=True)
+    """Less what earlier tests have left in this process, such as multiprocessing's resource tracker."""
+    return [one for one in (root or psutil.Process()).children(recursive=True) if one not in EARLIER]
 
 
 def private_folders(sandbox, world):
@@ -206,7 +215,7 @@ def test_twenty_sandboxes_at_once(world):
     with ThreadPoolExecutor(20) as pool:
         try:
             results = list(pool.map(lambda each: each.run(f"touch {each.id}; ls"), sandboxes))
-            assert len(psutil.Process().children()) == 1
+            assert len(set(psutil.Process().children()) - EARLIER) == 1
         finally:
             list(pool.map(Sandbox.close, sandboxes))
     assert [result.stdout for result in results] == [f"{each.id}\n" for each in sandboxes]

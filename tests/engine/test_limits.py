@@ -103,7 +103,7 @@ for _ in range(7):
 time.sleep(20)
 """
     process = open_sandbox().spawn(python(code), limits=Limits(processes=20))
-    supervisor = psutil.Process().children()[0]
+    (supervisor,) = (p for p in psutil.Process().children() if p.name() == "sandbox-kernel")
     limit, value, peak = stopped_at(result := process.wait(15))
     assert (limit, value) == ("processes", "20")
     assert 20 < peak == result.usage.peak_processes

@@ -174,7 +174,7 @@ import threading, time
 from sandbox_kernel.api.approvals import pending
 for name in ("inner", "other"):
     threading.Thread(target=current().run, args=[f"touch {folder.parent}/{{name}}/a"]).start()
-while not pending:
+while len(pending) < 2:
     time.sleep(0.01)
 """
     cell = kernel.run(code, answers=[])
