@@ -176,9 +176,9 @@ def test_our_own_views_show_hostile_state_as_text_and_offer_no_approval(open_not
     notebook = open_notebook([SETUP + HOSTILE_STATE], kernel=NAME, height=1400)
     notebook.run(0)
     outputs = notebook.outputs(0)
-    for part in (".sk-block-result", ".skl-problem", ".skl-entry", ".skl-gauge"):
+    for part in (".skl-problem", ".skl-entry", ".skl-gauge"):
         expect(outputs.locator(part)).to_contain_text("<img src=")
-    expect(outputs.locator("img, .skl-request")).to_have_count(0)
+    expect(outputs.locator("img, .skl-request, .sk-block-result")).to_have_count(0)
     assert "own" not in notebook.page.evaluate(_MARKS)
 
 
