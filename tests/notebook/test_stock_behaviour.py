@@ -88,7 +88,7 @@ def observe(kernel, code):
     return {
         "stdout": cell.stdout,
         "stderr": cell.stderr,
-        "displays": cell.displays,
+        "displays": cell.lasting_displays,
         "error": cell.error and (cell.error["ename"], cell.error["evalue"]),
         "variables": value(kernel, "(x, y)"),
         "exit code": value(kernel, "_exit_code"),

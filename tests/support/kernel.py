@@ -38,6 +38,13 @@ class Cell:
         return [content["data"] for content in self._contents(*kinds)]
 
     @property
+    def lasting_displays(self):
+        """Less those that a slow command shows for a while and then blanks."""
+        contents = self._contents("display_data", "update_display_data", "execute_result")
+        last = {(c.get("transient") or {}).get("display_id", n): c["data"] for n, c in enumerate(contents)}
+        return [data for data in last.values() if data != {"text/plain": ""}]
+
+    @property
     def error(self):
         return next(iter(self._contents("error")), None)
 
