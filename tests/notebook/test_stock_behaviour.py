@@ -9,6 +9,11 @@ x = y = None
 _exit_code = 'unset'
 get_ipython().system_raise_on_error = False
 """
+# When a program leaves its script unread, stock logs a broken pipe in whichever later cell collects the garbage.
+NO_STRAY_WARNING = """
+import logging
+logging.getLogger('asyncio').addFilter(lambda record: 'BrokenPipeError' not in record.getMessage())
+"""
 RAISE = "get_ipython().system_raise_on_error = True\n"
 IS_TERMINAL = "for n in 0 1 2; do [ -t $n ] && echo tty || echo pipe; done"
 
@@ -78,7 +83,7 @@ CELLS = {
 
 @pytest.fixture(scope="module")
 def kernels():
-    with shared_kernel() as stock, shared_kernel(LOAD) as confined:
+    with shared_kernel(NO_STRAY_WARNING) as stock, shared_kernel(LOAD) as confined:
         yield stock, confined
 
 
