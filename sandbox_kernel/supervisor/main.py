@@ -82,15 +82,13 @@ async def _supervise(stream: socket.socket, owner: int) -> None:
 
 
 def main(descriptor: str, owner: str) -> None:
-    import resource
+    from ..backends import open_files
 
     stream = socket.socket(fileno=int(descriptor))
     stream.set_inheritable(False)
     system.take_charge()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    # macOS has no hard limit, but refuses a soft one above its OPEN_MAX.
-    resource.setrlimit(resource.RLIMIT_NOFILE, (10240 if hard == resource.RLIM_INFINITY else hard, hard))
+    open_files.raise_own_limit()
     try:
         asyncio.new_event_loop().run_until_complete(_supervise(stream, int(owner)))
     except BaseException:

@@ -7,6 +7,7 @@ import os
 import pickle
 import re
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -300,6 +301,12 @@ def test_commands_inherit_no_signal_state_or_descriptor(open_sandbox, world):
         assert [int(mask, 16) & usable for mask in masks[1::2]] == [0, 0]
         # The fourth is the folder that is being listed.
         assert sandbox.run(["ls", "--color=never", "/proc/self/fd"], pty=pty).stdout.split() == list("0123")
+
+
+def test_commands_keep_their_owners_limit_on_open_files(world, backend):
+    code = f"import sandbox_kernel as s; print(s.Sandbox('.', backend={backend!r}).run('ulimit -Sn').stdout)"
+    limited = ["sh", "-c", 'ulimit -Sn 777 && exec "$@"', "sh", sys.executable, "-c", code]
+    assert subprocess.check_output(limited, cwd=world.workspace, text=True).strip() == "777"
 
 
 def test_pty(open_sandbox, world):

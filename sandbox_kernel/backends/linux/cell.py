@@ -13,13 +13,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..._boot import helper_argv
+from .. import open_files
 from ..base import BackendError, Launch, LaunchError, launch_error
 from . import procfs
 from .channel import Channel
 from .tree import ProcessTree
 
-# Read before the supervisor raises its own limit.
-_OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 _STALL_SECONDS = 30
 _CENSUS_SECONDS = 0.015
 # Counting down from a start of our own keeps markers within the hard limit, and unlike any others.
@@ -82,7 +81,7 @@ class Cell:
         self._server, server_end = _channel()
         self._warden, warden_end = _channel()
         server = helper_argv(
-            "backends.linux.forkserver", [], server_end.fileno(), confinement, _OPEN_FILES, profile
+            "backends.linux.forkserver", [], server_end.fileno(), confinement, open_files.GIVEN, profile
         )
         role = "broker" if self._on_question else "watch"
         ends = (warden_end.fileno(), server_end.fileno())

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import resource
 import signal
 import socket
 import subprocess
@@ -14,11 +13,10 @@ from dataclasses import replace
 import psutil
 
 from ..._boot import helper_argv
+from .. import open_files
 from ..base import Launch, LaunchError, Tree, launch_error
 from .family import VARIABLE, Family, Mark, in_environment
 
-# The supervisor raises its own soft limit, and some programs close every descriptor up to theirs.
-_OPEN_FILES = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], 4096)
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
 
 # What must be done before a failed command counts as exited.
@@ -101,7 +99,7 @@ class Keepers:
         ours, theirs = socket.socketpair()
         reports, orders = await asyncio.open_unix_connection(sock=ours)
         spec = {name: getattr(launch, name) for name in ("argv", "env", "cwd", "umask", "terminal")}
-        spec |= {"open_files": _OPEN_FILES, "mark": (marking.__module__, marking.__name__, tag)}
+        spec |= {"open_files": open_files.GIVEN, "mark": (marking.__module__, marking.__name__, tag)}
         try:
             with theirs:
                 keeper = _start_keeper(launch, theirs)
