@@ -9,7 +9,7 @@ x = y = None
 _exit_code = 'unset'
 get_ipython().system_raise_on_error = False
 """
-# When a program leaves its script unread, stock logs a broken pipe in whichever later cell collects the garbage.
+# If a script is left unread, stock logs a broken pipe in whichever later cell collects the garbage.
 NO_STRAY_WARNING = """
 import logging
 logging.getLogger('asyncio').addFilter(lambda record: 'BrokenPipeError' not in record.getMessage())
