@@ -5,8 +5,9 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 from importlib.machinery import PathFinder
+from typing import NamedTuple
 
 from .._boot import helper_argv
 from .._imports import installed_path, trusted_path
@@ -15,10 +16,13 @@ from ..policy.errors import SandboxUnavailableError
 _LIBRARIES = ("h11", "msgspec", "psutil", "tree_sitter", "tree_sitter_bash")
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     stream: socket.socket
     process: subprocess.Popen[bytes]
+
+
+# A supervisor that no sandbox has used yet.
+_ahead: list[Link] = []
 
 
 def import_path() -> list[str]:
@@ -34,7 +38,33 @@ def supervisor_argv(descriptor: int) -> list[str]:
     return helper_argv("supervisor.main", import_path(), descriptor, os.getpid())
 
 
+def start_ahead() -> None:
+    """Lets the next supervisor load meanwhile. If that fails, the first command says why."""
+    if not _ahead and sys.platform != "win32":
+        with suppress(SandboxUnavailableError):
+            _ahead.append(start_linked(supervisor_argv))
+
+
+def _take_unused() -> Link | None:
+    try:
+        return _ahead.pop()
+    except IndexError:
+        return None
+
+
+def end_unused() -> None:
+    """In a forked child this only lets go, since Popen takes a child that is not ours for ended."""
+    if link := _take_unused():
+        link.stream.close()
+        link.process.kill()
+        link.process.wait()
+
+
 def start_supervisor() -> Link:
+    if link := _take_unused():
+        if link.process.poll() is None:
+            return link
+        link.stream.close()
     return start_linked(supervisor_argv)
 
 
@@ -61,3 +91,7 @@ def start_linked(argv_for: Callable[[int], list[str]], *handed_on: int) -> Link:
             ours.close()
             raise SandboxUnavailableError(f"The supervisor could not start: {error}") from error
     return Link(ours, process)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=end_unused)

@@ -13,22 +13,32 @@ _loaded: "dict[InteractiveShell, ExitStack]" = {}
 
 
 def load(shell: "InteractiveShell") -> None:
-    """Takes the routes over before it reads any config, so that none can prevent it. Starts nothing."""
+    """Takes the routes over before it reads any config, so that none can prevent it."""
     if shell in _loaded:
         return
     with trusted_imports():
         from ..api import ambient
+        from ..drivers import local
+        from .cell_display import current_origin
+        from .origin import kernel_folder
+
+        workspace = ambient.locked.setup.workspace if ambient.locked else os.path.realpath(kernel_folder())
+        workspaces.add(workspace)
+        # A cell that asks for the extension means to use it. A kernel that merely has it enabled may never.
+        if current_origin(shell) and not ambient.locked:
+            local.start_ahead()
+
         from .hooks import take_over
-        from .notebook import Notebook, kernel_folder
+        from .notebook import Notebook
 
         if ambient.locked:
             from .locked.inside import LockedNotebook
 
             notebook: Notebook = LockedNotebook(shell, ambient.locked)
         else:
-            notebook = Notebook(shell, os.path.realpath(kernel_folder()))
-        workspaces.add(notebook.workspace)
+            notebook = Notebook(shell, workspace)
         undo = _loaded[shell] = ExitStack()
+        undo.callback(local.end_unused)
         undo.callback(notebook.close)
         take_over(notebook, undo)
 

@@ -17,6 +17,7 @@ from ..policy.errors import SandboxError, SandboxUnavailableError
 from ..policy.model import Limits, Policy
 from ..supervisor.messages import Command, Setup
 from ..supervisor.place import HERE
+from .origin import kernel_folder
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -24,16 +25,6 @@ if TYPE_CHECKING:
     from .visit import Asked, Visit
 
 SANDBOX_ID = "notebook"
-
-
-def kernel_folder() -> str:
-    """The current folder's path, even if the folder has been removed."""
-    try:
-        return os.getcwd()
-    except FileNotFoundError:
-        with suppress(OSError):
-            return os.readlink("/proc/self/cwd").removesuffix(" (deleted)")
-        raise
 
 
 def current_folder() -> str:

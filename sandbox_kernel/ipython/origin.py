@@ -1,8 +1,20 @@
-"""The cell that a command came from."""
+"""The cell and the folder that a command came from."""
 
 import contextvars
+import os
 import sys
+from contextlib import suppress
 from typing import Any
+
+
+def kernel_folder() -> str:
+    """The current folder's path, even if the folder has been removed."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        with suppress(OSError):
+            return os.readlink("/proc/self/cwd").removesuffix(" (deleted)")
+        raise
 
 
 def cell_id(shell: Any) -> str | None:

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING
 
 from ..policy.errors import SandboxUnavailableError
 from . import messages as m
-from .admission import admit, explain
 from .audit import read_audit
-from .command import Run
 from .framing import ProtocolError, UnknownIdError
 from .metering import Accounting
 from .metering.source import listening_ports
 from .sandbox import Box
 
 if TYPE_CHECKING:
+    from .command import Run
     from .guest.host import Host
     from .panel.endpoint import Endpoint
 
@@ -26,7 +25,8 @@ Served = tuple[object, bytes]
 class Service:
     def __init__(self, send: Callable[[m.Event, bytes], None], owner: int) -> None:
         self._send = send
-        self._accounting = Accounting(owner)
+        self._owner = owner
+        self._accounting: Accounting | None = None
         self._boxes: dict[str, Box] = {}
         self._closing: set[asyncio.Task[None]] = set()
         self._panel: Endpoint | None = None
@@ -75,6 +75,8 @@ class Service:
 
     async def _open(self, request: m.Open) -> object:
         if request.sandbox not in self._boxes:
+            # A supervisor that is never used leaves the cgroups alone.
+            self._accounting = self._accounting or Accounting(self._owner)
             try:
                 self._boxes[request.sandbox] = Box(
                     request.sandbox, request.setup, self._accounting, self._emit, self._boxes.get
@@ -121,6 +123,8 @@ class Service:
             case m.SetGrants(grants=grants):
                 box.grants.replace(grants)
             case m.Explain(command=command):
+                from .admission import admit, explain
+
                 return explain(admit(command, box.rulebook, box.grants), box.rulebook)
             case m.ReadAudit(last=last):
                 setup = box.rulebook.setup
@@ -142,7 +146,7 @@ class Service:
                 raise ProtocolError(f"{type(request).__name__} cannot be asked of a sandbox.")
         return None
 
-    async def _serve_process(self, run: Run, request: m.ProcessRequest, data: bytes) -> Served:
+    async def _serve_process(self, run: "Run", request: m.ProcessRequest, data: bytes) -> Served:
         match request:
             case m.Read():
                 return await run.read(request)
@@ -180,4 +184,5 @@ class Service:
         await asyncio.gather(*self._closing, return_exceptions=True)
         if self._guest:
             self._guest.close()
-        self._accounting.close()
+        if self._accounting:
+            self._accounting.close()

@@ -182,6 +182,36 @@ def test_loading_twice_is_harmless_and_unloading_restores_stock(world, start_ker
     assert not any(escapes(kernel, world, route) for route in MAIN_ROUTES)
 
 
+def test_the_first_command_uses_the_supervisor_that_loading_started(start_kernel):
+    kernel = start_kernel()
+    ok(kernel, LOAD)
+    started = psutil.Process(kernel.pid).children()
+    assert len(started) == 1
+    ok(kernel, "import os\nif not (pid := os.fork()): os._exit(0)\nos.waitpid(pid, 0)")
+    assert ok(kernel, "!echo first").stdout == "first\r\n"
+    assert psutil.Process(kernel.pid).children() == started
+
+
+def test_an_unused_supervisor_ends_at_unload_and_is_replaced_if_it_died(start_kernel):
+    kernel = start_kernel()
+    ok(kernel, f"{LOAD}\n%unload_ext sandbox_kernel")
+    assert psutil.Process(kernel.pid).children() == []
+    ok(kernel, LOAD)
+    [unused] = psutil.Process(kernel.pid).children()
+    unused.kill()
+    eventually(lambda: not is_alive(unused.pid))
+    assert ok(kernel, "!echo first").stdout == "first\r\n"
+
+
+def test_a_kernel_that_merely_has_the_extension_enabled_starts_nothing(world, start_kernel):
+    (profile := world.root / "ipython/profile_default").mkdir(parents=True)
+    (profile / "ipython_config.py").write_text("c.InteractiveShellApp.extensions = ['sandbox_kernel']")
+    kernel = start_kernel(env={"IPYTHONDIR": str(profile.parent)})
+    ok(kernel, "pass")
+    assert psutil.Process(kernel.pid).children() == []
+    assert not any(escapes(kernel, world, route) for route in MAIN_ROUTES)
+
+
 def test_a_broken_config_refuses_every_route_until_it_is_mended(world, start_kernel):
     path = configure(world, mode="read-olny")
     kernel = start_kernel()

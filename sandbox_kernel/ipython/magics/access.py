@@ -11,7 +11,8 @@ from ...policy.grants import Grant, Need
 from ...policy.model import path_text
 from ...supervisor import messages as m
 from ...widgets.phrases import need_text, short_path
-from ..notebook import Notebook, kernel_folder
+from ..notebook import Notebook
+from ..origin import kernel_folder
 from .words import mistake
 
 KINDS = {"write": "PATH", "read": "PATH", "host": "NAME", "socket": "PATH", "secret": "NAME", "run": "WORDS"}
