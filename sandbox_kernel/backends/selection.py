@@ -3,7 +3,8 @@
 import asyncio
 import os
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from .._plugins import PluginError
 from ..policy.errors import SandboxUnavailableError
@@ -16,8 +17,7 @@ NO_MOUNTS = (
 )
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(NamedTuple):
     """Under `access`, a file can be made in `writable`, and none in `forbidden`."""
 
     access: Access
@@ -92,7 +92,7 @@ async def _open(name: str, placement: Placement, trial: Trial) -> Enclosure:
             await try_jobs(trial.access)
         else:
             unmounted = replace(trial.access, files=replace(trial.access.files, mounts={}))
-            await _try(enclosure, replace(trial, access=unmounted))
+            await _try(enclosure, trial._replace(access=unmounted))
     except BaseException:
         await enclosure.close()
         raise

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .grants import Need
 from .model import ACTIONS, Policy
@@ -25,8 +26,7 @@ _OPTION_OR_NUMBER = re.compile(r"-\w*|\d+")
 _PLAIN_NAME = re.compile(r"\S+ \w[\w.-]*")
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     """What the supervisor found out about this command and its host."""
 
     text: str
@@ -58,8 +58,7 @@ def _matches(rule: str, part: Part) -> bool:
     return any(spelling[: len(words)] == words for spelling in spellings)
 
 
-@dataclass(frozen=True)
-class _Action:
+class _Action(NamedTuple):
     name: str
     source: str
     rule: str = ""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from .errors import PolicyError, one_of
@@ -113,7 +113,9 @@ class _Settings:
                 object.__setattr__(self, name, _READERS[name](name, value))
 
     def _given(self) -> dict[str, object]:
-        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
+        return {
+            name: value for name in self.__dataclass_fields__ if (value := getattr(self, name)) is not None
+        }
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self._given().items())})"

@@ -1,13 +1,12 @@
 """What well-known tools need, so that one answer can cover all of a tool's hosts and its cache."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .hosts import HostPattern, canonical_host, parse_host
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(NamedTuple):
     name: str
     hosts: tuple[str, ...]
     caches: tuple[str, ...]

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,8 +14,7 @@ from .framing import UnknownIdError
 from .messages import Answer, Answered, ApprovalRequest, Asked, Event
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(NamedTuple):
     answer: str
     folder: str | None = None
 

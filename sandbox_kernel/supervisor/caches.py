@@ -12,12 +12,14 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from .._posix import O_PLAIN, O_UNBLOCKED
+from .links import real_path
 from .removal import remove_tree, tree_size
 from .state_files import make_private_folder, workspace_key
 
 TRIM_INTERVAL = 3600
 
 _MARK = re.compile(r"([0-9a-f]{32})\.used")
+_MARK_SECONDS = 5
 _STAMP = "last-trim"
 
 
@@ -42,6 +44,21 @@ def workspace_cache(cache_dir: str, workspace: str) -> str:
             os.unlink(path)
     os.makedirs(path, 0o700, exist_ok=True)
     return path
+
+
+class CacheInUse:
+    def __init__(self, cache_dir: str, workspace: str) -> None:
+        self._cache_dir, self._workspace = cache_dir, workspace
+        self._path, self._good_until = "", 0.0
+
+    def prepare(self) -> str:
+        """Its real path. A run of quick commands marks it as used only now and then."""
+        with suppress(OSError):
+            if time.monotonic() < self._good_until and stat.S_ISDIR(os.lstat(self._path).st_mode):
+                return self._path
+        self._path = real_path(workspace_cache(self._cache_dir, self._workspace))
+        self._good_until = time.monotonic() + _MARK_SECONDS
+        return self._path
 
 
 def _last_used(path: str) -> int:

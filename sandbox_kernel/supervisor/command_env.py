@@ -61,8 +61,8 @@ def confined_env(
         if not (cache == rulebook.folders.cache and is_writable(env.get(name), access)):
             env[name] = value
     for name, usual in _OPTIONAL_LOGINS.items():
-        login = rulebook.surveyor.real(env.get(name) or moved_by_variables(usual, env))
-        if not files.check(login, READ).allowed and os.path.exists(login):
+        login = rulebook.surveyor.existing(env.get(name) or moved_by_variables(usual, env))
+        if login and not files.check(login, READ).allowed:
             env[name] = f"{temp}/logged-out-{os.path.basename(usual)}"
     # Conda's list of environments is in the home, and it warns at length if it cannot add to it.
     env.setdefault("CONDA_REGISTER_ENVS", "false")

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -18,18 +19,16 @@ from ..policy.errors import PolicyError, SandboxError, SandboxUnavailableError
 from ..policy.grants import Grant
 from ..policy.model import Limits, Policy
 from ..policy.narrowing import above_ceiling, may_leave_sandbox, narrow_limits
+from ..policy.redact import redact
 from . import caches, git
 from . import messages as m
-from .admission import admit
 from .allowing import needs_for
 from .approvals import Approvals
 from .audit import AuditLog, unwritable
-from .command import Run
 from .framing import UnknownIdError
 from .gateway import Gateway
 from .grants import Grants
 from .jupyter_ports import JupyterPorts
-from .links import real_path
 from .metering import Accounting
 from .mounting import check_new_mount
 from .output import SpillFolder
@@ -41,6 +40,7 @@ from .site import Folders
 
 if TYPE_CHECKING:
     from .apparmor import Layering
+    from .command import Run
     from .mount_points import MountPoints
     from .snapshots.keeper import Keeper
 
@@ -56,6 +56,17 @@ def _apparmor_for(enclosure: Enclosure, rulebook: Rulebook) -> "Layering | None"
     return Layering.of(rulebook)
 
 
+@cache
+def _warm_up() -> None:
+    """Loads what a command needs, while the first backend's helpers start on another core."""
+    from ..policy.shell import classify
+    from . import command  # noqa: F401
+
+    classify("true")
+    # The first audit record holds the policy, whose wording has some patterns compiled.
+    redact(repr(Policy(paths={})))
+
+
 class Box:
     def __init__(
         self,
@@ -68,6 +79,7 @@ class Box:
         self.id, self.accounting, self._send = id, accounting, send
         self._setup, storage = setup, setup.storage
         self._scratches: list[Scratch] = []
+        self._cache = caches.CacheInUse(storage.cache_dir, setup.workspace)
         try:
             self._log = AuditLog(storage.state_dir, limit=storage.audit_limit, syslog=storage.audit_syslog)
             self._folders = self._make_folders()
@@ -114,7 +126,7 @@ class Box:
         """Makes the cache anew if it was emptied, and marks it as used."""
         if self._setup.temporary:
             return self._folders.cache
-        return real_path(caches.workspace_cache(self._setup.storage.cache_dir, self._setup.workspace))
+        return self._cache.prepare()
 
     def _tidy(self) -> None:
         for scratch in list(self._scratches):
@@ -214,6 +226,7 @@ class Box:
         )
         trial = Trial(access, own.folder("tmp"), own.path)
         self._opening = opening = asyncio.create_task(open_enclosure(setup.backend, placement, trial))
+        asyncio.get_running_loop().call_soon(_warm_up)
         await asyncio.wait([opening])
         if opening.cancelled():
             raise SandboxUnavailableError("The sandbox was stopped while it was starting.")
@@ -319,18 +332,21 @@ class Box:
         self.approvals.cover(needs, "")
         return grants
 
-    def start(self, request: m.Start, data: bytes, kind: type[Run] = Run) -> None:
+    def start(self, request: m.Start, data: bytes, kind: "type[Run] | None" = None) -> None:
+        from .admission import admit
+        from .command import Run
+
         if request.process in self.runs or not request.process.isalnum() or request.command.command == []:
             raise PolicyError("A command needs a new id and something to run.", field="command")
         limits = narrow_limits(request.command.limits or Limits(), self.rulebook.setup.limits)
         admission = admit(request.command, self.rulebook, self.grants)
         if preview := request.command.preview:
             admission = self.snapshots.admit(preview, request.process, admission)
-        self.runs[request.process] = kind(
+        self.runs[request.process] = (kind or Run)(
             self, request, admission, limits, data if request.has_input else None
         )
 
-    def run(self, process_id: str) -> Run:
+    def run(self, process_id: str) -> "Run":
         if process_id not in self.runs:
             raise UnknownIdError(
                 f"There is no command {process_id!r}. The last {KEPT_RECORDS} finished ones are kept; "
@@ -338,7 +354,7 @@ class Box:
             )
         return self.runs[process_id]
 
-    def retire(self, run: Run) -> None:
+    def retire(self, run: "Run") -> None:
         self._clear_mount_points()
         self._finished[run.id] = sum(stream.memory for stream in run.output.streams)
         while len(self._finished) > 1 and (

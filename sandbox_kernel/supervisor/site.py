@@ -5,8 +5,8 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.machinery import all_suffixes
+from typing import NamedTuple
 
 from .._posix import account
 from ..backends.system import program_of_parent
@@ -41,8 +41,7 @@ _VARIABLES = (
 _COMMON_FOLDERS = (".cache", ".local", "share")
 
 
-@dataclass(frozen=True)
-class Folders:
+class Folders(NamedTuple):
     """A sandbox's own folders, and the `roots` in which other sandboxes keep theirs."""
 
     temp: str
@@ -109,6 +108,12 @@ class Surveyor:
     def real(self, path: str, base: str | None = None) -> str:
         spelled = absolute(path, home=self.home, base=base or self._setup.workspace)
         return Resolver(self.sources).trace(spelled)[0]
+
+    def existing(self, path: str) -> str | None:
+        """The real path, if anything is there."""
+        if not (self.sources or os.path.exists(absolute(path, home=self.home, base=self._setup.workspace))):
+            return None
+        return real if os.path.exists(real := self.real(path)) else None
 
     def profile_caches(self, profile: Profile, environ: Mapping[str, str]) -> list[str]:
         """Commands cannot put a link at these places, but may have where they always write."""

@@ -108,6 +108,7 @@ def run(marker: int, program: bytes, flags: int, descriptor: int) -> "NoReturn":
     step = "prepare"
     report = Channel(socket.socket(fileno=descriptor))
     try:
+        os.umask(umask := os.umask(0))
         resource.setrlimit(procfs.MARKER_LIMIT, (marker, marker))
         signal.set_wakeup_fd(-1)
         os.setsid()
@@ -128,7 +129,9 @@ def run(marker: int, program: bytes, flags: int, descriptor: int) -> "NoReturn":
             os.write(optional.pop(), b"0")
         step = "chdir"
         os.chdir(spec["cwd"])
-        os.umask(spec["umask"])
+        # Now that the filter is on, this call waits for the broker.
+        if spec["umask"] != umask:
+            os.umask(spec["umask"])
         step = "confine"
         if spec["ruleset"]:
             landlock.restrict_thread(optional.pop())

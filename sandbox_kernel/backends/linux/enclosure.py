@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...policy.paths import WRITE
 from ..base import Access, Backend, BackendError, Launch, Placement, Tree, Watcher
@@ -23,8 +23,7 @@ from .tree import ProcessTree
 _KEPT_PLANS = 4
 
 
-@dataclass(frozen=True)
-class _Watched:
+class _Watched(NamedTuple):
     watcher: Watcher
     floor: Floor | None
 

@@ -5,8 +5,8 @@ import os
 import struct
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from ..base import BackendError
 from . import landlock, procfs, seccomp, syscalls
@@ -14,8 +14,7 @@ from . import landlock, procfs, seccomp, syscalls
 _ALLOW_ALL = struct.pack("HBBI", 0x06, 0, 0, seccomp.ALLOW)
 
 
-@dataclass(frozen=True)
-class Features:
+class Features(NamedTuple):
     """`listener_flags` is 0 where the broker cannot work."""
 
     landlock_abi: int

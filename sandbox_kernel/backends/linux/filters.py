@@ -3,8 +3,8 @@
 import errno
 import os
 import socket
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..refusals import ABSENT, NEW_NAMESPACES, REFUSED, REFUSED_IOCTLS
 from . import seccomp
@@ -49,8 +49,7 @@ _ROUTING_OPTIONS = (
 )
 
 
-@dataclass(frozen=True)
-class FilterPlan:
+class FilterPlan(NamedTuple):
     broker: bool
     trap_reads: bool
     # Whether IP sockets and Unix sockets may be made at all.

@@ -1,6 +1,6 @@
 """Turns a command's access into plain data for the floor, and names what that data cannot express."""
 
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...policy.paths import READ, SHARED_TEMP, WRITE, FileRules, parent, within
 from ..base import Access
@@ -12,8 +12,7 @@ from .filters import FilterPlan
 KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
 
 
-@dataclass(frozen=True)
-class Region:
+class Region(NamedTuple):
     """Rights over `roots`. Landlock only allows, so a folder in `split` is granted entry by entry."""
 
     rights: int
@@ -22,19 +21,17 @@ class Region:
     skipped: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
-class FloorPlan:
+class FloorPlan(NamedTuple):
     file_rights: int
     network_rights: int
     regions: tuple[Region, ...]
     # Split folders in which a command can make things that no rule of the floor covers.
     growing: tuple[str, ...]
     trap_reads: bool
-    mounts: dict[str, str] = field(default_factory=dict)
+    mounts: dict[str, str]
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(NamedTuple):
     features: Features
     namespaces: bool
     thorough: bool = False
