@@ -6,8 +6,6 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import psutil
-
 from sandbox_kernel.supervisor.discovery import Beacon
 from support.jupyter import ServerKernel
 from support.tools import eventually
@@ -29,7 +27,7 @@ def test_the_state_follows_loading_settings_unloading_and_a_killed_kernel(server
             config.write_text('{"Sandbox": {"mode": "read-only"}}')
             pid = int(kernel.do("%load_ext sandbox_kernel\nimport os; print(os.getpid())"))
             assert state(kernel) == (True, "read-only", None)
-            assert psutil.Process(pid).children() == []
+            assert not kernel.records("supervisor")
             config.write_text('{"Sandbox": {"mode": "red"}}')
             kernel.do("%reload_ext sandbox_kernel")
             assert state(kernel) == (True, None, "invalid-settings")
