@@ -127,6 +127,7 @@ class Cell:
                 tree.reaped(*accounts)
         for marker in ended & self.trees.keys():
             self.trees.pop(marker).end()
+            self._census[1].pop(marker, None)
             self._stand_by()
 
     def _send(self, channel: Channel, message: tuple[Any, ...], descriptors: list[int]) -> None:
@@ -222,6 +223,8 @@ class Cell:
             tree.terminal_holder = report.sender
         elif step == "started":
             tree.pid = report.sender
+            # Or each new command's first sample would cost a census of all the others.
+            self._census[1][tree.marker] = [tree.terminal_holder or tree.pid]
         for listener in descriptors:
             if on_listener:
                 on_listener(tree, listener)
