@@ -164,7 +164,10 @@ SWAPPER = r"""
 #include <stdlib.h>
 #include <unistd.h>
 static int pair[2], udp;
-static void *swap(void *unused) { for (;;) { dup2(udp, 99); usleep(1); dup2(pair[0], 99); usleep(1); } }
+static volatile int swaps;
+static void *swap(void *unused) {
+  for (;; swaps++) { dup2(udp, 99); usleep(1); dup2(pair[0], 99); usleep(1); }
+}
 int main(int count, char **words) {
   pthread_t thread;
   struct sockaddr_in to = {AF_INET, htons(atoi(words[1])), {htonl(INADDR_LOOPBACK)}};
@@ -175,7 +178,8 @@ int main(int count, char **words) {
   pthread_create(&thread, 0, swap, 0);
   message.msg_name = &to;
   message.msg_namelen = sizeof to;
-  for (int i = 0; i < 3000; i++) sendmsg(99, &message, MSG_DONTWAIT);
+  // The sends alone can be over before the other thread has had a turn.
+  for (int i = 0; i < 3000 || swaps < 200; i++) sendmsg(99, &message, MSG_DONTWAIT);
 }
 """
 
