@@ -240,6 +240,18 @@ time.sleep(600)
     assert before <= info.started <= info.ended <= time.time()
 
 
+def test_each_of_a_crowd_of_waiting_commands_is_still_brokered(open_sandbox, world):
+    sandbox = open_sandbox()
+    script = 'read name; for n in 1 2 3; do echo $n > "$name"; done; echo x > "$0/$name"'
+    crowd = [sandbox.spawn(["sh", "-c", script, str(world.outside)]) for _ in range(40)]
+    for number, process in enumerate(crowd):
+        process.write(f"crowd{number}\n")
+    for number, process in enumerate(crowd):
+        targets = [violation.target for violation in process.wait(60).violations]
+        assert targets == [f"{world.outside}/crowd{number}"]
+        assert (world.workspace / f"crowd{number}").read_text() == "3\n"
+
+
 def test_two_hundred_commands_at_once_then_the_bound_on_records(open_sandbox):
     sandbox = open_sandbox()
     running, first = sandbox.spawn("cat"), sandbox.spawn("echo first")

@@ -23,6 +23,7 @@ from .held import Sockets, inode_of
 from .names import Names
 from .resolve import Foreign
 from .terminals import Terminals
+from .watching import Watches
 
 _HANDLERS: dict[int, Callable[..., int]] = {
     NUMBERS[name]: handler
@@ -72,11 +73,7 @@ class Broker:
         self._waits: dict[Call, Callable[[], object]] = {}
         self._waits_lock = threading.Lock()
         self._tickets = itertools.count(1)
-        # epoll would wake us on another CPU than the caller's, which costs more than the call.
-        self._poll = select.poll()
-        self._changes = 0
-        self._watchers: dict[int, Callable[[int], None]] = {}
-        self._watch(channel.stream.fileno(), lambda _: self._obey())
+        self._watches = Watches(channel.stream.fileno(), lambda _: self._obey())
 
     def members(self) -> list[int]:
         return procfs.with_descendants(procfs.children(self.server_pid))
@@ -85,24 +82,10 @@ class Broker:
         next_chores = 0.0
         while True:
             has_chores = self._waits or self.sockets.copies
-            changes = self._changes
-            for descriptor, events in self._poll.poll(_CHORE_SECONDS * 1000 if has_chores else None):
-                self._watchers[descriptor](events)
-                if self._changes != changes:
-                    # The next descriptor may be closed by now.
-                    break
+            self._watches.react(_CHORE_SECONDS * 1000 if has_chores else None)
             if has_chores and time.monotonic() > next_chores:
                 self._do_chores()
                 next_chores = time.monotonic() + _CHORE_SECONDS
-
-    def _watch(self, descriptor: int, react: Callable[[int], None], events: int = select.POLLIN) -> None:
-        self._watchers[descriptor] = react
-        self._poll.register(descriptor, events)
-
-    def _unwatch(self, descriptor: int) -> None:
-        self._poll.unregister(descriptor)
-        del self._watchers[descriptor]
-        self._changes += 1
 
     def _obey(self) -> None:
         (order, *details), descriptors = self.channel.receive()
@@ -115,7 +98,7 @@ class Broker:
             )
             self._commands[marker] = command
             seccomp.hand_over_cpu(command.listener)
-            self._watch(command.listener, lambda events: self._take_call(command, events))
+            self._watches.add(command.listener, lambda events: self._take_call(command, events))
             if terminal:
                 with suppress(OSError):
                     self.terminals.adopt(terminal)
@@ -131,7 +114,7 @@ class Broker:
 
     def _take_call(self, command: Command, events: int) -> None:
         if not events & select.POLLIN:
-            self._unwatch(command.listener)
+            self._watches.remove(command.listener)
             os.close(command.listener)
             command.listener, command.caller = -1, None
             del self._commands[command.marker]
@@ -210,12 +193,12 @@ class Broker:
         watched = socket.socket(fileno=os.dup(held.fileno()))
 
         def react(_: int) -> None:
-            self._unwatch(watched.fileno())
+            self._watches.remove(watched.fileno())
             with watched, suppress(OSError):
                 watched.getpeername()
                 self.sockets.drop(inode_of(watched))
 
-        self._watch(watched.fileno(), react, select.POLLOUT)
+        self._watches.add(watched.fileno(), react, select.POLLOUT)
 
     def serve_names(self, call: Call, line: socket.socket) -> None:
         def react(_: int) -> None:
@@ -226,7 +209,7 @@ class Broker:
                         call.tell("looked_up", name)
                     line.send(reply, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
                     return
-            self._unwatch(line.fileno())
+            self._watches.remove(line.fileno())
             line.close()
 
-        self._watch(line.fileno(), react)
+        self._watches.add(line.fileno(), react)
