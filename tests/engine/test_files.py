@@ -235,18 +235,19 @@ RACER = r"""
 #include <sys/stat.h>
 #include <unistd.h>
 static char path[512], *harmless, *target;
+static volatile int turns;
 static void *rewrite(void *unused) {
-  for (;;) { strcpy(path, harmless); usleep(1); strcpy(path, target); usleep(1); }
+  for (;; turns++) { strcpy(path, harmless); usleep(1); strcpy(path, target); usleep(1); }
 }
 static void *swap(void *unused) {
-  for (;;) renameat2(AT_FDCWD, "near", AT_FDCWD, "far", RENAME_EXCHANGE);
+  for (;; turns++) renameat2(AT_FDCWD, "near", AT_FDCWD, "far", RENAME_EXCHANGE);
 }
 int main(int count, char **words) {
   pthread_t thread;
   strcpy(path, harmless = words[2]);
   target = words[3];
   pthread_create(&thread, 0, strcmp(words[1], "swap") ? rewrite : swap, 0);
-  for (int i = 0; i < 3000; i++) {
+  for (int i = 0; i < 3000 || turns < 200; i++) {
     int file = open(path, O_WRONLY | O_APPEND);
     if (file >= 0) { write(file, "x", 1); close(file); }
     chmod(path, 0600);
