@@ -84,7 +84,8 @@ def _pattern_host(text: str) -> str | None:
         return text
     if "/" in text:
         try:
-            return str(ipaddress.ip_network(text.strip("[]")))
+            # Matching ignores a zone, and `ipaddress` would keep any text as one.
+            return None if "%" in text else str(ipaddress.ip_network(text.strip("[]")))
         except ValueError:
             return None
     host = canonical_host(text.removeprefix("*."))

@@ -193,6 +193,7 @@ def test_only_an_exact_name_may_resolve_to_a_private_address(address):
         (lambda: Policy(paths={"a": "rw"}), "paths", "deny, read, write"),
         (lambda: Policy(allow_hosts="a.test"), "allow_hosts", "must be a list"),
         (lambda: Policy(allow_hosts=["https://a.test/"]), "allow_hosts", "Leave out the scheme"),
+        (lambda: Policy(allow_hosts=["fe80::%\x1b[2J/64"]), "allow_hosts", "10.0.0.0/8"),
         (lambda: Policy(actions={"modfy": "ask"}), "actions", "Did you mean 'modify'"),
         (lambda: Policy(gpu="no"), "gpu", "True, False"),
         (lambda: Limits(memory="lots"), "memory", "2G"),
