@@ -2,24 +2,11 @@
 
 import os
 import sys
-import time
-from collections.abc import Callable
 
 from .policy.errors import SandboxUnavailableError
 
 # Windows has no signals, but a command that was killed is reported as if it had.
 SIGKILL = 9
-
-
-def wait_interruptibly(wait: Callable[[float | None], bool], timeout: float | None) -> bool:
-    """On Windows an interrupt does not end a wait for a lock, so the wait is cut into short ones."""
-    if sys.platform != "win32":
-        return wait(timeout)
-    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    while not wait(max(0, min(0.1, deadline - time.monotonic()))):
-        if time.monotonic() >= deadline:
-            return False
-    return True
 
 
 def require_posix(what: str) -> None:

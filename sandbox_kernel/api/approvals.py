@@ -4,7 +4,6 @@ import inspect
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -14,6 +13,7 @@ from . import ambient
 from .client import Client, start_thread
 from .job import Job
 from .mailbox import log_failure
+from .waiting import Promise
 
 Approver = Callable[[ApprovalRequest], str | Awaitable[str]]
 
@@ -24,7 +24,7 @@ class Pending:
 
     request: ApprovalRequest
     client: Client
-    closed: Future[str] = field(default_factory=Future)
+    closed: Promise[str] = field(default_factory=Promise)
 
     def answer(self, answer: object, folder: str | None = None) -> None:
         text = str.__str__(answer) if isinstance(answer, str) and len(answer) < 100 else "deny"

@@ -19,6 +19,7 @@ from ..supervisor import framing
 from ..supervisor.messages import Event, Notices, Reply, Request, Setup
 from ..supervisor.place import HERE
 from . import ambient
+from .waiting import Promise
 
 T = TypeVar("T")
 Response = tuple[Any, bytes]
@@ -89,8 +90,7 @@ class Client:
     def send(self, request: Request, data: bytes = b"") -> Future[Response]:
         request.ticket = next(self._tickets)
         frame = framing.pack(request, data)
-        reply: Future[Response] = Future()
-        reply.set_running_or_notify_cancel()
+        reply: Future[Response] = Promise()
         with self._lock:
             if self._accepting:
                 self._waiting[request.ticket] = reply

@@ -29,6 +29,7 @@ from .client import Client, Response, SupervisorLostError
 from .events import Listener
 from .job import Follower, Job, OutputCallback
 from .mailbox import Mailbox
+from .waiting import Flag
 
 T = TypeVar("T")
 
@@ -198,7 +199,7 @@ class Handle:
         self.status = "stopped" if self.status == "running" else self.status
         while self._running:
             job = self._running.popitem()[1]
-            job.mailbox, job.follower, job.ended = Mailbox(), None, threading.Event()
+            job.mailbox, job.follower, job.ended = Mailbox(), None, Flag()
             job.fail(job.send(m.Inspect()).exception() or SupervisorLostError())
 
     def _become(self, status: str) -> None:

@@ -1,6 +1,5 @@
 """The client's side of one command. `Process` is its public face."""
 
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -14,6 +13,7 @@ from ..policy.results import REFUSED_EXIT_CODE, Result, Violation
 from ..supervisor import messages as m
 from .client import Client, Response
 from .mailbox import Mailbox, call_safely, log
+from .waiting import Flag
 
 T = TypeVar("T")
 
@@ -105,7 +105,7 @@ class Job:
         self.result: Result | None = None
         self.violations: list[Violation] = []
         self.error: BaseException | None = None
-        self.ended = threading.Event()
+        self.ended = Flag()
         self.on_input: Callable[[bool], object] | None = None
         self.follower: Follower | None = None
         # A `Sandbox` closes when nothing refers to it, which must not be while its command is in use.

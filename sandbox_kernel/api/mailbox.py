@@ -6,14 +6,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 from .._imports import trusted_imports
-from .._posix import wait_interruptibly
 from .client import start_thread
+from .waiting import doze
 
 if TYPE_CHECKING:
     import asyncio
@@ -59,7 +57,7 @@ class Mailbox:
     def serve(self, done: Callable[[], bool], timeout: float | None = None) -> bool:
         """Runs items on this thread until `done`, or until nothing has come for `timeout` seconds."""
         while not done():
-            if not wait_interruptibly(partial(self._wait_for, lambda: bool(self._items) or done()), timeout):
+            if not self._wait_for(lambda: bool(self._items) or done(), timeout):
                 return False
             with self._lock:
                 item = self._items.popleft() if self._items else None
@@ -93,9 +91,7 @@ class Mailbox:
                     self._waiters.discard(waiter)
                     return False
                 self._waiters.add(waiter)
-            # An interrupt that comes just before the thread blocks is raised only when it wakes.
-            with suppress(Empty):
-                waiter.get(timeout=min(left, 1))
+            doze(waiter, left)
 
     def _serve_on_loop(self) -> None:
         for _ in range(len(self._items)):

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 from .._imports import trusted_import, trusted_imports
@@ -26,17 +27,26 @@ Deliver = Callable[[int, Result], None]
 def _run_here(commands: Commands, order: Order, deliver: Deliver) -> None:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     batch, pool = Batch(order), ThreadPoolExecutor(cores, "sandbox-kernel many")
-    waiting: dict[Future[Result], int] = {}
+    # Not the pool's futures: an interrupt can leave one locked, and the pool would then never shut down.
+    results: dict[int, Result] = {}
+    finished: SimpleQueue[int] = SimpleQueue()
+
+    def run(index: int) -> None:
+        try:
+            results[index] = batch.run(commands[index])
+        finally:
+            finished.put(index)
+
     try:
-        for index, command in enumerate(commands):
-            waiting[pool.submit(batch.run, command)] = index
-        for future in as_completed(waiting):
-            deliver(waiting[future], future.result())
+        for index in range(len(commands)):
+            pool.submit(run, index)
+        for _ in commands:
+            deliver(index := finished.get(), results[index])
     finally:
         batch.close()
         pool.shutdown()
-        for future, index in waiting.items():
-            deliver(index, future.result())
+        for index, result in results.items():
+            deliver(index, result)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 
-from .._posix import SIGKILL, wait_interruptibly
+from .._posix import SIGKILL
 from ..policy.errors import PolicyError, SandboxDeniedError, SandboxError
 from ..policy.results import Result
 from ..supervisor import messages as m
@@ -175,7 +175,7 @@ class Process:
         if not isinstance(timeout, int | float | None) or timeout != timeout:
             raise PolicyError(f"timeout cannot be {timeout!r}. Give a number of seconds.", field="timeout")
         timeout = None if timeout is None else min(timeout, threading.TIMEOUT_MAX / 2)
-        if not wait_interruptibly(job.ended.wait, timeout):
+        if not job.ended.wait(timeout):
             raise TimeoutError(f"Command {self.id} is still running after {timeout} s. kill() ends it.")
         if job.follower:
             job.mailbox.settle(job.has_returned, timeout)

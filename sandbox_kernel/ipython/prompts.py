@@ -3,7 +3,6 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -50,7 +49,7 @@ def read_answer(request: ApprovalRequest, line: str) -> tuple[str, str | None]:
 def settle(waiting: Pending, answer: str, folder: str | None = None) -> str:
     """Answers, and returns what counted: another answer, or the expiry, may have come first."""
     waiting.answer(answer, folder)
-    wait([waiting.closed], timeout=10)
+    waiting.closed.settled.wait(10)
     return waiting.closed.result() if waiting.closed.done() else "deny"
 
 

@@ -5,12 +5,14 @@ import itertools
 import sys
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 
 import psutil
 import pytest
 
 from sandbox_kernel.api.mailbox import Mailbox
+from sandbox_kernel.api.waiting import Flag, Promise
 from sandbox_kernel.backends import system
 
 
@@ -44,6 +46,34 @@ def test_a_mailbox_raises_it_as_it_is_and_blocks_no_other_thread():
         if not interrupted:
             break
     assert moment > 10
+
+
+def _await_future(future):
+    future.add_done_callback(lambda _: None)
+    future.done()
+    for wait in (future.result, future.exception):
+        with suppress(TimeoutError):
+            wait(0.001)
+
+
+@pytest.mark.parametrize(
+    ("make", "wait", "settle"),
+    [
+        (Promise, _await_future, lambda promise: promise.set_result(1)),
+        (Flag, lambda flag: flag.wait(0.001), Flag.set),
+    ],
+)
+def test_waiting_for_a_reply_or_an_end_never_blocks_the_reading_thread(make, wait, settle):
+    for moment in itertools.count():
+        awaited = make()
+        interrupted = is_interrupted(partial(wait, awaited), moment)
+        reader = threading.Thread(target=settle, args=[awaited], daemon=True)
+        reader.start()
+        reader.join(10)
+        assert not reader.is_alive()
+        if not interrupted:
+            break
+    assert moment > 5
 
 
 def test_one_that_does_not_break_the_wait_is_still_raised():
