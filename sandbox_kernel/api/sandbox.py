@@ -422,10 +422,12 @@ class Sandbox:
         callbacks: tuple[TextCallback | None, ...],
     ) -> Job:
         decoder = Decoder(lambda stream, text: callback(text) if (callback := callbacks[stream]) else None)
+        # It stays None if the launch is interrupted.
+        job: Job | None = None
 
         def on_end() -> None:
             decoder.flush()
-            if job.ending and job.ending.notes and callbacks[1]:
+            if job and job.ending and job.ending.notes and callbacks[1]:
                 callbacks[1](job.ending.notes)
 
         on_output = decoder.feed if any(callbacks) else None

@@ -16,6 +16,17 @@ from ..policy.errors import SandboxUnavailableError
 _LIBRARIES = ("h11", "msgspec", "psutil", "tree_sitter", "tree_sitter_bash")
 
 
+class _Supervisor(subprocess.Popen[bytes]):
+    def poll(self) -> int | None:
+        """Popen's own takes a lock that an interrupt can leave held, and `wait` would then never return."""
+        # macOS has this only from Python 3.13.
+        if self.returncode is None and (peek := getattr(os, "waitid", None)):
+            with suppress(ChildProcessError):
+                if peek(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None:
+                    return None
+        return super().poll()
+
+
 class Link(NamedTuple):
     stream: socket.socket
     process: subprocess.Popen[bytes]
@@ -78,7 +89,7 @@ def start_linked(argv_for: Callable[[int], list[str]], *handed_on: int) -> Link:
     ours.setblocking(True)
     with theirs:
         try:
-            process = subprocess.Popen(
+            process = _Supervisor(
                 argv_for(theirs.fileno()),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

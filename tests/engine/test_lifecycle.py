@@ -16,6 +16,7 @@ import pytest
 from sandbox_kernel import Policy, PolicyError, Sandbox, SandboxError, SandboxUnavailableError
 from sandbox_kernel.api import client
 from sandbox_kernel.api.job import Job
+from support.interrupts import is_interrupted
 from support.tools import eventually, is_alive
 
 SCATTERED = "(setsid sleep 600 &); echo ready; exec sleep 600"
@@ -457,3 +458,16 @@ def test_an_interrupt_just_after_the_launch_leaves_no_command(open_any, monkeypa
         with pytest.raises(KeyboardInterrupt):
             call("sleep 600", on_stdout=print)
     assert [process.wait(30).outcome for process in sandbox.processes()] == ["cancelled"] * 2
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_at_any_moment_of_a_request_leaves_it_able_to_run_and_close(world):
+    sandbox = Sandbox(world.workspace)
+    sandbox.info()
+    interrupted = [is_interrupted(sandbox.info, moment) for moment in range(500)]
+    assert interrupted[0] and not interrupted[-1]
+    assert sandbox.run(["true"]).ok
+    closer = threading.Thread(target=sandbox.close, daemon=True)
+    closer.start()
+    closer.join(60)
+    assert sandbox.status == "closed"

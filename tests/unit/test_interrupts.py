@@ -2,7 +2,6 @@
 
 import _thread
 import itertools
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -14,24 +13,7 @@ import pytest
 from sandbox_kernel.api.mailbox import Mailbox
 from sandbox_kernel.api.waiting import Flag, Promise
 from sandbox_kernel.backends import system
-
-
-def is_interrupted(work, moment):
-    """Python raises a signal's exception as a function is entered or a call returns."""
-    moments = itertools.count()
-
-    def interrupt(frame, event, argument):
-        if event != "c_call" and next(moments) == moment:
-            raise KeyboardInterrupt
-
-    try:
-        sys.setprofile(interrupt)
-        work()
-    except KeyboardInterrupt:
-        return True
-    finally:
-        sys.setprofile(None)
-    return False
+from support.interrupts import is_interrupted
 
 
 def test_a_mailbox_raises_it_as_it_is_and_blocks_no_other_thread():
