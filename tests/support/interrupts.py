@@ -9,6 +9,9 @@ def is_interrupted(work, moment):
     moments = itertools.count()
 
     def interrupt(frame, event, argument):
+        # `with` takes a lock and guards it in one step. From Python 3.14 a profiler sees between the two.
+        if event == "c_return" and argument.__name__ == "__enter__":
+            return
         if event != "c_call" and next(moments) == moment:
             raise KeyboardInterrupt
 
