@@ -16,7 +16,7 @@ test: .venv/ready
 test-slow: .venv/ready
 	$(BIN)/pytest -q -m slow
 	$(BIN)/pytest -q tests/slow tests/macos
-	tests/slow/as-user -q tests/slow/test_containers.py tests/slow/test_podman.py
+	tests/slow/as-user -q tests/slow/test_containers.py tests/slow/test_container_edges.py tests/slow/test_podman.py
 
 test-vm: .venv/ready
 	tests/vm/run
