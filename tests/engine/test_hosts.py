@@ -57,6 +57,11 @@ def test_with_no_backend_nothing_runs(world, monkeypatch, open_any, capsys):
     assert {backend["works"] for backend in json.loads(capsys.readouterr().out)["backends"]} == {False}
 
 
+def test_the_windows_backend_refuses_elsewhere(world):
+    with pytest.raises(SandboxUnavailableError, match="only on Windows"):
+        Sandbox(world.workspace, backend="windows").start()
+
+
 def test_bwrap_is_never_taken_from_path(world, monkeypatch, open_any):
     need_bubblewrap()
     world.sh("printf '#!/bin/sh\\ntouch ~/fooled\\n' > bwrap; chmod +x bwrap")

@@ -3,12 +3,10 @@
 import asyncio
 import os
 import random
-import re
-import subprocess
 
 import pytest
 
-from sandbox_kernel import Mount, Policy, Sandbox, cli
+from sandbox_kernel import Mount, Policy, Sandbox
 from sandbox_kernel.api import doctor
 from sandbox_kernel.backends.base import BackendError, Launch, Placement
 from sandbox_kernel.backends.linux import apparmor
@@ -18,28 +16,12 @@ from sandbox_kernel.policy.errors import SandboxUnavailableError
 from sandbox_kernel.policy.layout import Site, file_rules
 from sandbox_kernel.policy.model import ACCESSES, DEFAULT_POLICY, SCALES, Ceiling
 from sandbox_kernel.policy.paths import READ, WRITE, lineage
+from support.apparmor import compiled
 from support.tools import need
 
 ODD = 'a [b]*{c}@{d} "é"\\#'
 NAMES = (".ssh/id", ".rc", ".lesshst", "w/a-b", "w/a", "w/ab/c", "w/data/key", f"w/{ODD}/x", "w/.git/hooks")
 PLACES = sorted({step for name in NAMES for step in lineage(f"/home/u/{name}")} | {"/sets/x", "/sets/x/key"})
-_BITS = {READ: 0x4, WRITE: 0x2}
-_RULE = re.compile(rb"^rule: (.*?)  ->  .*?( deny)? \(0x([0-9a-f]+)/", re.MULTILINE)
-
-
-def compiled(text):
-    """A function that says whether the profile allows an access."""
-    command = [need("apparmor_parser"), "--skip-kernel-load", "--skip-cache", "--dump=rule-exprs"]
-    dump = subprocess.run(command, input=text.encode(), capture_output=True, check=True).stderr
-    rules = [(re.compile(pattern), bool(deny), int(bits, 16)) for pattern, deny, bits in _RULE.findall(dump)]
-
-    def allows(path, want):
-        raw = os.fsencode(path)
-        return {deny for pattern, deny, bits in rules if bits & _BITS[want] and pattern.fullmatch(raw)} == {
-            False
-        }
-
-    return allows
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -65,24 +47,6 @@ def test_a_profile_allows_just_what_the_rules_do(seed):
     for path in near - {"/home/u/."}:
         for want in (READ, WRITE):
             assert allows(path, want) == allows(f"{path}/", want) == files.check(path, want).allowed, path
-
-
-def test_the_name_changes_with_the_policy_and_not_with_the_start(world, monkeypatch, capsys):
-    def profile(**options):
-        with Sandbox(world.workspace, **options) as sandbox:
-            assert sandbox.info().apparmor is None
-            return sandbox.apparmor_profile()
-
-    monkeypatch.chdir(world.workspace)
-    assert cli.main(["apparmor"]) == 0
-    monkeypatch.setenv("PATH", f"{world.outside}:{os.environ['PATH']}")
-    text = profile()
-    assert text == capsys.readouterr().out
-    allows = compiled(text)
-    assert allows(f"{world.workspace}/new", WRITE) and allows(f"{world.outside}/file", READ)
-    assert not allows(str(world.key), READ) and not allows(f"{world.outside}/file", WRITE)
-    others = [profile(policy=policy) for policy in (Policy(network="deny"), Policy(paths={".env": "deny"}))]
-    assert len({re.search(r"^profile (\S+)", each, re.MULTILINE)[1] for each in (text, *others)}) == 3
 
 
 def test_no_command_starts_under_a_profile_that_has_stopped_enforcing(tmp_path, monkeypatch):

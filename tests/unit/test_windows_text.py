@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandbox_kernel import Sandbox, SandboxUnavailableError
 from sandbox_kernel.backends.base import LaunchError
 from sandbox_kernel.backends.windows.command_line import command_line, shell_argv
 from sandbox_kernel.policy import windows_paths
@@ -132,8 +131,3 @@ def test_plain_words_are_read_but_never_vouched_for(command, capability, words):
 def test_cmd_is_not_started_on_a_share_which_it_would_leave():
     with pytest.raises(LaunchError, match="PowerShell"):
         command_line(shell_argv("cmd", "dir"), {}, "\\\\host\\share\\project")
-
-
-def test_the_backend_refuses_elsewhere(world):
-    with pytest.raises(SandboxUnavailableError, match="only on Windows"):
-        Sandbox(world.workspace, backend="windows").start()
