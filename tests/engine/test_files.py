@@ -73,6 +73,15 @@ def test_ordinary_failures_are_not_blamed_on_the_sandbox(open_any, command):
     assert (result.outcome, result.violations, approver.requests) == ("failure", [], [])
 
 
+def test_a_plot_cache_never_prompts_for_its_missing_parent(world, open_sandbox):
+    assert not (world.home / ".config").exists()
+    sandbox = open_sandbox(approver=(approver := Approver("deny")))
+    script = "import pathlib; (pathlib.Path.home() / '.config/matplotlib').mkdir(parents=True)"
+    result = sandbox.run([sys.executable, "-c", script])
+    assert (result.outcome, result.violations, approver.requests) == ("failure", [], [])
+    assert not (world.home / ".config").exists()
+
+
 def test_an_approved_command_goes_on_from_where_it_was(world, open_sandbox):
     world.sh("mkdir -p d/e && echo a > d/e/a && echo b > b && tar cf t.tar b d")
     sandbox = open_sandbox(approver=(approver := Approver("once", "deny")))

@@ -40,12 +40,13 @@ def require_write(call: Call, operation: str, path: str, *, needs: str | None) -
     """`needs` is what the user must be able to write for the call to work at all, sandbox or not."""
     if may_write(call, path):
         return
+    # First, since a program that is told of a missing parent goes on to make it, and that would prompt.
+    if is_harmless_write(path):
+        raise failure(errno.EACCES)
     if needs is not None:
         os.stat(needs)
         if not os.access(needs, os.W_OK):
             raise failure(errno.EROFS if os.statvfs(needs).f_flag & os.ST_RDONLY else errno.EACCES)
-    if is_harmless_write(path):
-        raise failure(errno.EACCES)
     command = call.command
 
     def take_grants(grants: dict[str, int]) -> None:
