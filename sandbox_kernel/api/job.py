@@ -62,7 +62,8 @@ class Follower:
     def _pull(self) -> None:
         out, err = map(max, self.offsets, self.wanted_from)
         reply = self._job.send(m.Read(offsets=(out, err), hold=self._hold))
-        reply.add_done_callback(lambda _: self._mailbox.post(lambda: self._take(reply)))
+        # A callback that held `reply` would make a cycle, and keep each chunk until garbage is collected.
+        reply.add_done_callback(lambda done: self._mailbox.post(lambda: self._take(done)))
 
     def _take(self, reply: Future[Response]) -> None:
         if reply.exception():

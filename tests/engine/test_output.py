@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import hashlib
 import json
 import os
@@ -66,11 +67,13 @@ def test_memory_does_not_grow_with_output(open_any, configure):
     sandbox.run("head -c 8M /dev/zero", on_stdout=len)
     before, sizes = peak_memory(client.shared().pid), []
     tracemalloc.start()
+    gc.disable()
     try:
         sandbox.run("head -c 80M /dev/zero", on_stdout=lambda text: sizes.append(len(text)))
         result = sandbox.run("head -c 120M /dev/zero")
         ours = tracemalloc.get_traced_memory()[1]
     finally:
+        gc.enable()
         tracemalloc.stop()
     assert (sum(sizes), result.ok) == (80 * MIB, True)
     assert max(ours, peak_memory(client.shared().pid) - before) < 30 * MIB
