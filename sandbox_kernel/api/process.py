@@ -59,9 +59,10 @@ class _Reader(io.RawIOBase):
     def readinto(self, buffer: "WriteableBuffer") -> int:
         if not self._rest:
             self._rest = memoryview(self._next())
-        view = memoryview(buffer).cast("B")
-        size = min(len(view), len(self._rest))
-        view[:size], self._rest = self._rest[:size], self._rest[size:]
+        # A traceback can keep this frame alive, and a buffer that is still viewed cannot be resized.
+        with memoryview(buffer).cast("B") as view:
+            size = min(len(view), len(self._rest))
+            view[:size], self._rest = self._rest[:size], self._rest[size:]
         return size
 
     def close(self) -> None:
