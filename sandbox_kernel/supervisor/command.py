@@ -158,7 +158,7 @@ class Run:
 
     async def _launch(self) -> Tree:
         command, admission, access = self._command, self._admission, self.mediator.access
-        enclosure = await self._box.enclosure_for(access)
+        enclosure = self._box.enclosure_for(access)
         proxy_port = (
             self._box.gateway.port if enclosure.has_proxy and access.network.mode == "loopback" else None
         )
@@ -210,6 +210,9 @@ class Run:
         return tree
 
     async def _run(self) -> m.Ending:
+        if self._box.is_stopped:
+            line = advice.sandbox_line("The sandbox was stopped before this command could start.")
+            return self._never_started("cancelled", line)
         self._tree = tree = await self._launch()
         assert self._plumbing is not None
         self._launched.set()

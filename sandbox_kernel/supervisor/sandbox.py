@@ -283,9 +283,12 @@ class Box:
             self._clear_mount_points()
             self.audit("policy", backend=enclosure.name, **facts)
 
-    async def enclosure_for(self, access: Access) -> Enclosure:
-        if self._enclosure is None:
-            raise SandboxUnavailableError("The sandbox was stopped before this command could start.")
+    @property
+    def is_stopped(self) -> bool:
+        return self._enclosure is None
+
+    def enclosure_for(self, access: Access) -> Enclosure:
+        assert self._enclosure is not None
         self._require_no_gaps(self._enclosure, self.rulebook, access)
         self._make_way_for_mounts(self._enclosure, access.mounts)
         return self._enclosure
