@@ -24,7 +24,9 @@ def test_a_python_repl_is_driven_interrupted_and_left(open_any):
     assert "42" in tools.shell_expect(id, ">>> ")["output"]
     tools.shell_signal(id, "EOF")
     ended = tools.shell_expect(id, "never printed")
-    assert (ended["matched"], ended["status"], ended["exit_code"]) == (False, "exited", 0)
+    assert not ended["matched"]
+    # Python 3.15 remembers the interrupt, and ends itself with that signal.
+    assert (ended["status"], ended["exit_code"]) in (("exited", 0), ("signaled", -2))
     assert "has ended" in tools.shell_write(id, "1")["error"]
 
 

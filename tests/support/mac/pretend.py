@@ -92,6 +92,8 @@ def main():
     for module, names in ONLY_LINUX.items():
         for name in names.split():
             vars(module).pop(name, None)
+    if hasattr(os, "process_cpu_count"):
+        os.process_cpu_count = os.cpu_count
     sys.platform, sys.executable = "darwin", f"{FOLDER}/python"
     sys.meta_path.insert(0, Guard)
     sys.addaudithook(forbid_proc)

@@ -1,5 +1,6 @@
 """Stand-ins for `sandbox-exec`, `log` and `netstat`: `programs.py FOLDER NAME ARGUMENTS...`."""
 
+import array  # noqa: F401  `send_fds` would import it under the filter, which nobody answers yet.
 import marshal
 import os
 import resource
