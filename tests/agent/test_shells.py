@@ -1,5 +1,7 @@
 """Interactive programs on a terminal."""
 
+import sys
+
 from support.tools import eventually
 
 
@@ -24,9 +26,9 @@ def test_a_python_repl_is_driven_interrupted_and_left(open_any):
     assert "42" in tools.shell_expect(id, ">>> ")["output"]
     tools.shell_signal(id, "EOF")
     ended = tools.shell_expect(id, "never printed")
-    assert not ended["matched"]
-    # Python 3.15 remembers the interrupt, and ends itself with that signal.
-    assert (ended["status"], ended["exit_code"]) in (("exited", 0), ("signaled", -2))
+    # From 3.14, Python remembers the interrupt, and ends itself with that signal.
+    expected = ("signaled", -2) if sys.version_info >= (3, 14) else ("exited", 0)
+    assert (ended["matched"], ended["status"], ended["exit_code"]) == (False, *expected)
     assert "has ended" in tools.shell_write(id, "1")["error"]
 
 
