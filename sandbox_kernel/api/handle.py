@@ -248,7 +248,7 @@ class Handle:
                 reply = job.send(
                     m.Start(command=command, has_input=stdin is not None, notice=notice), stdin or b""
                 )
-                reply.add_done_callback(lambda _: self._accepted(job, reply, notice))
+                reply.add_done_callback(lambda done: self._accepted(job, done, notice))
                 self._restarted &= not notice
                 if on_output:
                     job.follower = Follower(job, job.mailbox, on_output, on_end, hold=True)
