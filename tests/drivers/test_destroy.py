@@ -26,10 +26,14 @@ def amend(controller, id, **changes):
 
 
 def test_a_folder_made_anew_is_spared_though_it_has_the_same_inode_number(controller, world):
-    record = controller.create(workspace=(folder := world.root / "work"))
-    number = folder.stat().st_ino
-    folder.rmdir()
-    folder.mkdir()
+    # A test that runs beside this one may take the freed number first.
+    for attempt in range(20):
+        record = controller.create(workspace=(folder := world.root / f"work{attempt}"))
+        number = folder.stat().st_ino
+        folder.rmdir()
+        folder.mkdir()
+        if folder.stat().st_ino == number:
+            break
     if folder.stat().st_ino != number or subprocess.run(["lsattr", "-vd", folder]).returncode:
         pytest.skip("This file system gave another number, or does not count their uses.")
     (folder / "file").write_text("other\n")
