@@ -55,11 +55,12 @@ def receive(listener: int) -> tuple[int, ...]:
 
 
 def answer(listener: int, call: int, value: int = 0, error: int = 0) -> None:
-    fcntl.ioctl(listener, _SEND, _RESPONSE.pack(call, value, -error, 0))
+    # `ioctl` tries its argument as a writable buffer first, and bytes cost it an exception.
+    fcntl.ioctl(listener, _SEND, bytearray(_RESPONSE.pack(call, value, -error, 0)))
 
 
 def let_continue(listener: int, call: int) -> None:
-    fcntl.ioctl(listener, _SEND, _RESPONSE.pack(call, 0, 0, _CONTINUE))
+    fcntl.ioctl(listener, _SEND, bytearray(_RESPONSE.pack(call, 0, 0, _CONTINUE)))
 
 
 def check_waiting(listener: int, call: int) -> None:
