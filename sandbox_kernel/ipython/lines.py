@@ -86,5 +86,6 @@ def _as_signal(exit_code: int) -> int:
 
 def _without_pagers() -> dict[str, str]:
     """A pager would see a terminal, and wait for keys that a cell cannot send."""
-    pagers = ["PAGER", "GIT_PAGER", *(name for name in os.environ if name.endswith("PAGER"))]
-    return dict(os.environ) | {name: "cat" for name in pagers if "NO_" not in name}
+    env = dict(os.environ)
+    pagers = ["PAGER", "GIT_PAGER", *(name for name in env if name.endswith("PAGER"))]
+    return env | {name: "cat" for name in pagers if "NO_" not in name}

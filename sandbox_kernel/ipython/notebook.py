@@ -131,7 +131,9 @@ class Notebook:
         """With the kernel's variables and current folder, unless `fields` has others."""
         if visit := self.visit:
             return Command(command=read_command(text), **visit.command_fields(fields))
-        given: dict[str, Any] = {"env": dict(os.environ), "cwd": current_folder()} | fields
+        given: dict[str, Any] = {"cwd": current_folder()} | fields
+        if "env" not in given:
+            given["env"] = dict(os.environ)
         return Command(command=read_command(text), **given)
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from ..linux import landlock, syscalls
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
 _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = 0x8000, 1
 _MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
-_CAPABILITY_VERSION, _CAP_SYS_ADMIN, _PR_CAP_AMBIENT, _AMBIENT_RAISE = 0x20080522, 21, 47, 2
+_CAP_SYS_ADMIN, _PR_CAP_AMBIENT, _AMBIENT_RAISE = 21, 47, 2
 _SCOPE_ABSTRACT_SOCKETS = 1
 _CGROUPS = "/sys/fs/cgroup"
 
@@ -42,8 +42,7 @@ def _become(user: int, group: int, may_mount: bool) -> None:
     """runc makes the user root, but the broker and the host's files know them by their own ids."""
     _enter_user_namespace(user, group)
     if may_mount:
-        header = struct.pack("Ii", _CAPABILITY_VERSION, 0)
-        syscalls.syscall("capset", header, struct.pack("6I", *[1 << _CAP_SYS_ADMIN] * 3, 0, 0, 0))
+        syscalls.set_capabilities(*[1 << _CAP_SYS_ADMIN] * 3, 0, 0, 0)
         syscalls.syscall("prctl", _PR_CAP_AMBIENT, _AMBIENT_RAISE, _CAP_SYS_ADMIN)
 
 

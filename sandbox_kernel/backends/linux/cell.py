@@ -21,6 +21,8 @@ from .tree import ProcessTree
 
 _STALL_SECONDS = 30
 _CENSUS_SECONDS = 0.015
+# About how long a kernel takes to finish a cell. A fork meanwhile would take its core.
+_REPLY_SECONDS = 0.008
 # Counting down from a start of our own keeps markers within the hard limit, and unlike any others.
 _HARD_LIMIT = resource.getrlimit(procfs.MARKER_LIMIT)[1]
 _markers = itertools.count(
@@ -71,6 +73,8 @@ class Cell:
         self._census: tuple[float, dict[int | None, list[int]]] = (0, {})
         self._standby: _Blank | None = None
         self._last_filter: Filter | None = None
+        self._idle_since = 0.0
+        self._back_to_back = False
         self._closing: asyncio.Task[None] | None = None
 
     @property
@@ -128,7 +132,12 @@ class Cell:
         for marker in ended & self.trees.keys():
             self.trees.pop(marker).end()
             self._census[1].pop(marker, None)
-            self._stand_by()
+        if ended and self.idle:
+            self._idle_since = time.monotonic()
+            if self._back_to_back:
+                self._stand_by()
+            else:
+                asyncio.get_running_loop().call_later(_REPLY_SECONDS, self._stand_by)
 
     def _send(self, channel: Channel, message: tuple[Any, ...], descriptors: list[int]) -> None:
         try:
@@ -168,6 +177,7 @@ class Cell:
 
     def _take_blank(self, seccomp: Filter) -> _Blank:
         blank, self._standby, self._last_filter = self._standby, None, seccomp
+        self._back_to_back = time.monotonic() - self._idle_since < 2 * _REPLY_SECONDS
         if blank and blank.seccomp == seccomp and not blank.report.events() & select.POLLHUP:
             return blank
         if blank:

@@ -2,8 +2,9 @@
 
 import marshal
 import select
-import socket
 import struct
+
+from .bare import socket
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,10 +5,9 @@ import errno
 import fcntl
 import os
 import resource
-import signal
-import socket
 
 from . import landlock, procfs, seccomp
+from .bare import signal, socket
 from .channel import Channel
 
 TYPE_CHECKING = False

@@ -7,10 +7,9 @@ else. It imports little, because each command pays for a fork of it.
 import os
 import resource
 import select
-import signal
-import socket
 
 from . import child, landlock, procfs, syscalls
+from .bare import signal, socket
 from .channel import Channel
 
 
@@ -85,7 +84,7 @@ def _confine(scoped: bool) -> None:
 def main(descriptor: str, confinement: str, open_files: str, profile: str) -> None:
     """`confinement` is `scoped`, `unscoped`, or `none` for commands that may leave the sandbox."""
     channel = Channel(socket.socket(fileno=int(descriptor)))
-    channel.stream.set_inheritable(False)
+    os.set_inheritable(int(descriptor), False)
     syscalls.prctl(syscalls.PR_SET_NAME, b"sandbox-forks")
     syscalls.prctl(syscalls.PR_SET_CHILD_SUBREAPER, 1)
     child.inherit_defaults(int(open_files))

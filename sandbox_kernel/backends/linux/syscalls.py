@@ -3,8 +3,6 @@
 import ctypes
 import os
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 # name: (x86-64, arm64). arm64 has only the `*at` forms of the old calls.
 _NUMBERS: dict[str, tuple[int, int | None]] = {
@@ -98,30 +96,28 @@ def open_exactly(path: str, flags: int, mode: int = 0) -> int:
     return syscall("openat2", AT_FDCWD, os.fsencode(path), how, len(how))
 
 
+def capabilities() -> tuple[int, ...]:
+    """This thread's effective, permitted and inheritable sets: their low words, then their high ones."""
+    held = ctypes.create_string_buffer(24)
+    syscall("capget", _capability_header(), held)
+    return struct.unpack("6I", held)
+
+
+def set_capabilities(*sets: int) -> None:
+    syscall("capset", _capability_header(), struct.pack("6I", *sets))
+
+
+def _capability_header() -> object:
+    return ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
+
+
 def keep_capabilities(mask: int) -> None:
     """Gives up every capability that is not in the mask, for good."""
-    header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
-    held = ctypes.create_string_buffer(24)
-    syscall("capget", header, held)
-    kept = struct.unpack_from("II", held)[1] & mask
+    kept = capabilities()[1] & mask
     for capability in range(64):
         try:
             prctl(PR_CAPBSET_DROP, capability)
         except OSError:
             break
-    syscall("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+    set_capabilities(kept, kept, 0, 0, 0, 0)
     prctl(PR_SET_NO_NEW_PRIVS, 1)
-
-
-@contextmanager
-def without_capabilities() -> Iterator[None]:
-    """Meanwhile this thread, even root's, has no more say over files than a command has."""
-    header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
-    held = ctypes.create_string_buffer(24)
-    syscall("capget", header, held)
-    sets = struct.unpack("6I", held)
-    syscall("capset", header, struct.pack("6I", 0, *sets[1:3], 0, *sets[4:]))
-    try:
-        yield
-    finally:
-        syscall("capset", header, held)

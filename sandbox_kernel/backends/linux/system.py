@@ -1,8 +1,8 @@
 """What `backends.system` offers, through /proc and Linux's own calls."""
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from . import procfs, syscalls
@@ -14,7 +14,17 @@ if TYPE_CHECKING:
 PIN = os.O_PATH | os.O_NOFOLLOW
 
 end_children = procfs.kill_children
-without_capabilities = syscalls.without_capabilities
+
+
+@contextmanager
+def without_capabilities() -> Iterator[None]:
+    """Meanwhile this thread, even root's, has no more say over files than a command has."""
+    held = syscalls.capabilities()
+    syscalls.set_capabilities(0, *held[1:3], 0, *held[4:])
+    try:
+        yield
+    finally:
+        syscalls.set_capabilities(*held)
 
 
 def take_charge() -> None:

@@ -6,9 +6,9 @@ other work should share its GIL.
 
 import os
 import select
-import socket
 
 from . import procfs, syscalls
+from .bare import socket
 from .channel import Channel
 
 # Root's say over files and low ports, which the broker uses only where the policy allows.
@@ -33,7 +33,7 @@ def _start_server(argv: tuple[str, ...], stderr: int) -> None:
 def main(descriptor: str, server_descriptor: str, server_stderr: str, role: str, *server_argv: str) -> None:
     """`role` is `broker` or `watch`."""
     channel = Channel(socket.socket(fileno=int(descriptor)))
-    channel.stream.set_inheritable(False)
+    os.set_inheritable(int(descriptor), False)
     syscalls.prctl(syscalls.PR_SET_NAME, b"sandbox-broker")
     syscalls.prctl(syscalls.PR_SET_CHILD_SUBREAPER, 1)
     try:
