@@ -2,8 +2,10 @@
 
 import asyncio
 import socket
+import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from .proxy import Gate, serve
 
@@ -15,6 +17,10 @@ class Gateway:
         self._identify = identify
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self._listener.setblocking(False)
+        if sys.platform == "linux":
+            # The system's choice may pace packets, which on the loopback only costs time.
+            with suppress(OSError):
+                self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
         self.port: int = self._listener.getsockname()[1]
         self._expected: dict[int, tuple[Gate, float]] = {}
         self._vouched = asyncio.Event()
