@@ -360,3 +360,12 @@ for cores in (os.sched_getaffinity(0), {min(os.sched_getaffinity(0))}, {max(os.s
     helpers = psutil.Process().children(recursive=True)
     brokers = {frozenset(one.cpu_affinity()) for one in helpers if one.name() == "sandbox-broker"}
     assert brokers == {frozenset(os.sched_getaffinity(0))}
+
+
+def test_each_process_keeps_its_own_umask(open_any, world):
+    before = os.umask(0o022)
+    try:
+        assert open_any().run("touch a; (umask 077; touch b); touch c").ok
+    finally:
+        os.umask(before)
+    assert [(world.workspace / name).stat().st_mode & 0o777 for name in "abc"] == [0o644, 0o600, 0o644]

@@ -50,6 +50,9 @@ class Command:
     sockets: set[str] = field(default_factory=set)
     doomed: bool = False
     caller: Caller | None = None
+    # Until one of its processes calls `umask`, all have the same, and it is looked up once.
+    umasks_differ: bool = False
+    umask: int | None = None
 
 
 class Question(Exception):
@@ -125,7 +128,10 @@ class Call:
         return caller
 
     def take_umask(self) -> int:
-        os.umask(mask := self.caller().umask())
+        command = self.command
+        if (mask := None if command.umasks_differ else command.umask) is None:
+            mask = command.umask = self.caller().umask()
+        os.umask(mask)
         return mask
 
     def process_ids(self) -> list[int]:

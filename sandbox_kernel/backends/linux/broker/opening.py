@@ -223,7 +223,7 @@ def execute(call: Call, address: int) -> int:
 
 
 def _change_umask(call: Call) -> int:
-    call.command.caller = None
+    call.command.caller, call.command.umasks_differ = None, True
     return CONTINUE
 
 
