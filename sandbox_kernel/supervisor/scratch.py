@@ -18,6 +18,8 @@ if sys.platform == "win32":
 # Short enough for socket paths. /var/tmp is first so that /tmp, which notebooks write, has nothing to hide.
 _PLACES = (tempfile.gettempdir(),) if sys.platform == "win32" else ("/var/tmp", "/tmp")
 _NO_EXEC = getattr(os, "ST_NOEXEC", 0)
+# This process's own folders, whose locks a sweep need not try.
+_in_use: set[str] = set()
 
 
 def root_in(place: str) -> str:
@@ -78,6 +80,7 @@ class Scratch:
         self._lock = _lock(making)
         self.path = f"{self.root}/{_machine()}{os.path.basename(making)}"
         os.rename(making, self.path)
+        _in_use.add(self.path)
 
     def folder(self, name: str) -> str:
         os.makedirs(path := f"{self.path}/{name}", 0o700, exist_ok=True)
@@ -88,6 +91,7 @@ class Scratch:
             return
         with suppress(OSError):
             remove_tree(self.path)
+        _in_use.discard(self.path)
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
@@ -100,10 +104,11 @@ def _machine() -> str:
 def sweep(root: str) -> None:
     """Removes the folders whose owners have died."""
     with suppress(OSError):
-        for name in os.listdir(root) if is_private(root) else ():
+        ours = f"{root}/{_machine()}."
+        for path in {f"{root}/{name}" for name in os.listdir(root)} - _in_use if is_private(root) else ():
             with suppress(OSError):
-                if name.startswith(f"{_machine()}.") and (lock := _lock(f"{root}/{name}")) is not None:
+                if path.startswith(ours) and (lock := _lock(path)) is not None:
                     try:
-                        remove_tree(f"{root}/{name}")
+                        remove_tree(path)
                     finally:
                         os.close(lock)

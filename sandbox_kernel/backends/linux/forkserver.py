@@ -42,11 +42,12 @@ class _Server:
 
     def _living_markers(self) -> set[int | None]:
         """Orphans come to this process, so a tree lives for as long as one of our children is in it."""
-        living = set()
-        for pid in procfs.children(os.getpid()):
-            living.add(marker := self._marker(pid))
+        orphans = set(procfs.children(os.getpid())) - self._firsts.keys()
+        markers = self._firsts | {pid: procfs.marker_of(pid) for pid in orphans}
+        for pid, marker in markers.items() if self._doomed else ():
             if marker in self._doomed:
                 procfs.kill_child(pid)
+        living = set(markers.values())
         self._doomed &= living
         return living
 
