@@ -2,7 +2,6 @@
 
 import os
 import socket
-import statistics
 import subprocess
 import sys
 import tarfile
@@ -12,6 +11,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median, quantiles
 
 import psutil
 from jupyter_client.manager import KernelManager
@@ -24,7 +24,8 @@ MB = 10**6
 _REST_SECONDS = 0.02
 
 
-def median_times(rounds: int, *works: Work) -> list[float]:
+def in_turn(rounds: int, *works: Work) -> list[list[float]]:
+    """Each work's times, after a round to warm up if there are many."""
     times: list[list[float]] = [[] for _ in works]
     for _ in range(rounds + (rounds > 3)):
         for work, taken in zip(works, times, strict=True):
@@ -32,15 +33,23 @@ def median_times(rounds: int, *works: Work) -> list[float]:
             began = time.perf_counter()
             work()
             taken.append(time.perf_counter() - began)
-    return [statistics.median(taken[-rounds:]) for taken in times]
+    return [taken[-rounds:] for taken in times]
 
 
-def ratio(base: float, ours: float) -> str:
-    return f"{ours / base:.3g}x: {ours * 1000:.1f} ms against {base * 1000:.1f} ms"
+def median_times(rounds: int, *works: Work) -> list[float]:
+    return list(map(median, in_turn(rounds, *works)))
+
+
+def ratio(base: list[float], ours: list[float]) -> str:
+    """Each time is set against its neighbour's, which met the machine at much the same speed."""
+    ratios = [one / other for one, other in zip(ours, base, strict=True)]
+    low, _, high = quantiles(ratios, method="inclusive") if len(ratios) > 1 else 3 * ratios
+    times = f"{median(ours) * 1000:.1f} ms against {median(base) * 1000:.1f} ms"
+    return f"{median(ratios):.3g}x ({low:.3g} to {high:.3g}): {times}"
 
 
 def compare(rounds: int, baseline: Work, confined: Work) -> str:
-    return ratio(*median_times(rounds, baseline, confined))
+    return ratio(*in_turn(rounds, baseline, confined))
 
 
 def helpers(owner: psutil.Process) -> list[psutil.Process]:
@@ -100,11 +109,14 @@ class Bench:
         subprocess.run(argv, check=True, capture_output=True)
         return "sandbox-python3"
 
+    def unconfined(self, script: str) -> None:
+        subprocess.run(["bash", "-c", script], cwd=self.workspace, check=True)
+
     def pair(self, script: str, sandbox: Sandbox | None = None) -> tuple[Work, Work]:
         """The script unconfined, and confined."""
         confining = sandbox or self.sandbox()
         return (
-            lambda: subprocess.run(["bash", "-c", script], cwd=self.workspace, check=True),
+            lambda: self.unconfined(script),
             lambda: confining.run(script, cwd=self.workspace, check=True),
         )
 

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import footprint
+import mechanisms
 import scaling
 import times
 from bench import Bench
@@ -26,8 +27,9 @@ def main(words: list[str]) -> None:
         os.environ["HOME"] = home
         (workspace := Path(home, "work")).mkdir()
         print("| work | backend | result |\n| --- | --- | --- |")
-        for name, measure in (times.ROWS | footprint.ROWS | scaling.ROWS).items():
-            for backend in ("bubblewrap", "landlock") if shutil.which("bwrap") else ("landlock",):
+        backends = ("bubblewrap", "landlock") if shutil.which("bwrap") else ("landlock",)
+        for name, measure in (times.ROWS | mechanisms.ROWS | footprint.ROWS | scaling.ROWS).items():
+            for backend in ("none",) if name in mechanisms.ROWS else backends:
                 if not words or any(word in name for word in words):
                     with ExitStack() as stack:
                         result = measure(Bench(stack, workspace, backend))

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import times
-from bench import Bench, Work, median_times
+from bench import Bench, Work, compare
 
 from sandbox_kernel import Sandbox
 
 
-def tenfold(size: int, work: Callable[[Bench, int], Work], rounds: int = 1) -> Callable[[Bench], str]:
+def tenfold(size: int, work: Callable[[Bench, int], Work], rounds: int = 3) -> Callable[[Bench], str]:
     def measure(bench: Bench) -> str:
-        small, large = median_times(rounds, work(bench, size), work(bench, 10 * size))
-        return f"{large / small:.3g}x: {large:.3g} s against {small:.3g} s"
+        return compare(rounds, work(bench, size), work(bench, 10 * size))
 
     return measure
 
@@ -60,9 +59,9 @@ def script(make: Callable[[Bench, int], str]) -> Callable[[Bench, int], Work]:
 ROWS: dict[str, Callable[[Bench], str]] = {
     "tenfold: 200 commands at once": tenfold(200, commands_at_once),
     "tenfold: 20 sandboxes at once": tenfold(20, sandboxes_at_once),
-    "tenfold: a million lines": tenfold(10**6, lines, 3),
+    "tenfold: a million lines": tenfold(10**6, lines),
     "tenfold: a command among 50,000 folders": tenfold(50_000, among_folders, 100),
-    "tenfold: reading 20,000 files": tenfold(times.FILES, script(times.reading), 3),
+    "tenfold: reading 20,000 files": tenfold(times.FILES, script(times.reading)),
     "tenfold: unpacking 20,000 files": tenfold(times.FILES, script(times.unpacking)),
-    "tenfold: a 500 MB download": tenfold(500, lambda bench, size: times.downloading(bench, "", size)[1], 3),
+    "tenfold: a 500 MB download": tenfold(500, lambda bench, size: times.downloading(bench, "", size)[1]),
 }

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from bench import Bench, Work, compare, median_times, ratio
+from bench import Bench, Work, compare, in_turn, median_times, ratio
 
 from sandbox_kernel import Policy
 
@@ -32,7 +32,7 @@ def first_command(bench: Bench) -> str:
         starts.append(time.perf_counter() - began)
         firsts += median_times(1, lambda kernel=kernel: kernel(f"{LOAD}\n!true"))
         kernel.close()
-    return ratio(median(starts), median(firsts))
+    return ratio(starts, firsts)
 
 
 def _others(workspace: Path) -> dict[str, Work]:
@@ -58,14 +58,16 @@ def _others(workspace: Path) -> dict[str, Work]:
 def warm_run(bench: Bench) -> str:
     sandbox, others = bench.sandbox(), _others(bench.workspace)
     argv = ["bwrap", "--ro-bind", "/", "/", "--unshare-all", "--dev", "/dev", "--proc", "/proc", "true"]
-    base, ours, *theirs = median_times(
+    base, ours, *theirs = in_turn(
         200,
         lambda: subprocess.run(argv, check=True),
         lambda: sandbox.run(["true"], check=True),
         *others.values(),
     )
     (in_a_row,) = median_times(3, lambda: [sandbox.run(["true"]) for _ in range(100)])
-    beside = "".join(f"; {name} {taken * 1000:.1f} ms" for name, taken in zip(others, theirs, strict=True))
+    beside = "".join(
+        f"; {name} {median(taken) * 1000:.1f} ms" for name, taken in zip(others, theirs, strict=True)
+    )
     return f"{ratio(base, ours)}; back to back {in_a_row * 10:.1f} ms{beside}"
 
 
@@ -87,7 +89,7 @@ def build(bench: Bench) -> str:
     for number in range(60):
         (folder / f"f{number}.c").write_text(f'#include <stdio.h>\nvoid f{number}(void) {{ puts("a"); }}\n')
     (folder / "Makefile").write_text("all.a: $(patsubst %.c,%.o,$(wildcard *.c))\n\tar rcs $@ $^\n")
-    return compare(15, *bench.pair("make -s -B -j4 -C build"))
+    return compare(31, *bench.pair("make -s -B -j4 -C build"))
 
 
 def downloading(bench: Bench, option: str = "", megabytes: int = 500) -> tuple[Work, Work]:
@@ -106,11 +108,11 @@ def locked_imports(bench: Bench) -> str:
             kernel = bench.kernel("pass", name)
             times += median_times(1, lambda kernel=kernel: kernel("import numpy, pandas"))
             kernel.close()
-    return ratio(*map(median, taken.values()))
+    return ratio(*taken.values())
 
 
 def python(code: str) -> Callable[[Bench], str]:
-    return lambda bench: compare(15, *bench.pair(f"{sys.executable} -c '{code}'"))
+    return lambda bench: compare(31, *bench.pair(f"{sys.executable} -c '{code}'"))
 
 
 ROWS: dict[str, Callable[[Bench], str]] = {
@@ -121,11 +123,11 @@ ROWS: dict[str, Callable[[Bench], str]] = {
     "`%load_ext` and the first `!true`, against a kernel's start": first_command,
     "a compute loop": python("sum(range(40_000_000))"),
     "importing pandas": python("import pandas"),
-    f"reading {FILES:,} files": lambda bench: compare(15, *bench.pair(reading(bench))),
+    f"reading {FILES:,} files": lambda bench: compare(31, *bench.pair(reading(bench))),
     "reading them with the home as the workspace": lambda bench: compare(
         5, *bench.pair(reading(bench), bench.sandbox(Path.home()))
     ),
-    f"unpacking {FILES:,} small files": lambda bench: compare(5, *bench.pair(unpacking(bench))),
+    f"unpacking {FILES:,} small files": lambda bench: compare(9, *bench.pair(unpacking(bench))),
     "a `make -j` build of 60 files": build,
     "a 500 MB download through the proxy, as HTTP": lambda bench: compare(9, *downloading(bench)),
     "a 500 MB download through the proxy, in a tunnel": lambda bench: compare(9, *downloading(bench, "-p")),
