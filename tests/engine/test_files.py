@@ -7,7 +7,6 @@ import tempfile
 import threading
 from pathlib import Path
 
-import psutil
 import pytest
 
 from sandbox_kernel import Policy, PolicyError, Sandbox
@@ -344,22 +343,6 @@ thread = threading.Thread(target=os.umask, args=[0o027]); thread.start(); thread
 """
     assert open_any().run([sys.executable, "-c", script]).ok
     assert [(world.workspace / name).stat().st_mode & 0o777 for name in "abc"] == [0o644, 0o600, 0o640]
-
-
-def test_making_many_files_leaves_a_command_its_cores(open_sandbox):
-    script = """
-import os
-for cores in (os.sched_getaffinity(0), {min(os.sched_getaffinity(0))}, {max(os.sched_getaffinity(0))}):
-    os.sched_setaffinity(0, cores)
-    for number in range(50):
-        os.close(os.open(str(number), os.O_CREAT | os.O_WRONLY))
-        assert os.sched_getaffinity(0) == cores
-"""
-    sandbox = open_sandbox()
-    assert sandbox.run([sys.executable, "-c", script]).ok
-    helpers = psutil.Process().children(recursive=True)
-    brokers = {frozenset(one.cpu_affinity()) for one in helpers if one.name() == "sandbox-broker"}
-    assert brokers == {frozenset(os.sched_getaffinity(0))}
 
 
 def test_each_process_keeps_its_own_umask(open_any, world):

@@ -13,7 +13,6 @@ from ....policy.paths import FileRules
 from .. import procfs, seccomp
 from ..syscalls import failure, syscall
 from .caller import Caller
-from .cores import side_by_side
 
 if TYPE_CHECKING:
     from .loop import Broker
@@ -141,15 +140,12 @@ class Call:
     def add(self, descriptor: int, flags: int, *, at: int | None = None) -> int:
         """Gives the caller a copy of the descriptor, and returns its number there."""
         how = 0 if at is None else seccomp.ADD_AT_NUMBER
-        request = (self.command.listener, self.id, descriptor, how, at or 0, flags & os.O_CLOEXEC)
-        if self.caller().is_on_a_run():
-            return side_by_side(self.tid, lambda: seccomp.add_descriptor(*request))
-        return seccomp.add_descriptor(*request)
+        return seccomp.add_descriptor(
+            self.command.listener, self.id, descriptor, how, at or 0, flags & os.O_CLOEXEC
+        )
 
     def answer_with(self, descriptor: int, flags: int) -> int:
-        """Quicker than `add`, but the caller may run on while our copy is still open."""
-        if self.caller().is_on_a_run():
-            return self.add(descriptor, flags)
+        """Quicker than `add`, but the caller runs on while our copy is still open."""
         how = seccomp.ADD_AND_ANSWER
         seccomp.add_descriptor(self.command.listener, self.id, descriptor, how, 0, flags & os.O_CLOEXEC)
         return ANSWERED

@@ -6,26 +6,18 @@ from collections.abc import Callable
 from .. import procfs
 from ..syscalls import syscall
 
-_SHORT_RUN = 8
-
 
 class Caller:
-    __slots__ = ("_handle", "_run", "_umask", "tid")
+    __slots__ = ("_handle", "_umask", "tid")
 
     def __init__(self, tid: int) -> None:
         self.tid = tid
-        self._run = 0
         self._handle: int | None = None
         self._umask: int | None = None
 
     def __del__(self) -> None:
         if self._handle is not None and self._handle >= 0:
             os.close(self._handle)
-
-    def is_on_a_run(self) -> bool:
-        """Counts a descriptor given to it. True once it has had several, with no other caller between."""
-        self._run += 1
-        return self._run > _SHORT_RUN
 
     def umask(self) -> int:
         """`umask` is a paused call too, and whoever makes it becomes a new caller."""
