@@ -26,7 +26,7 @@ def cell(code: str, rounds: int) -> Callable[[Bench], str]:
 
 def first_command(bench: Bench) -> str:
     starts, firsts = [], []
-    for _ in range(7):
+    for _ in range(15):
         began = time.perf_counter()
         kernel = bench.kernel()
         starts.append(time.perf_counter() - began)

@@ -248,8 +248,7 @@ class Run:
             await asyncio.wait([event], timeout=max(0.005, min(pause, left)))
             if event.done():
                 return
-            pids = self._tree.pids()
-            self._meter.measure(self._tree, pids)
+            self._meter.refresh(self._tree)
             passed = (
                 ("wall_time", self._wall_time()) if self._wall_time() >= allowed else self._meter.exceeded()
             )
@@ -257,7 +256,7 @@ class Run:
                 self._limit, self._stopped_for = passed, self._stopped_for or "limit"
                 await self._kill()
             elif not self._tree.exited.done():
-                self._notice_input_wanted(pids)
+                self._notice_input_wanted(self._meter.pids)
 
     def _notice_input_wanted(self, pids: list[int]) -> None:
         plumbing = self._plumbing

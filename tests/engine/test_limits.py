@@ -58,6 +58,20 @@ def test_cpu_time_adds_up_orphans(open_sandbox):
     assert result.usage.cpu_time > 0.3
 
 
+def test_a_command_that_has_slept_is_still_held_to_its_limits(open_any):
+    sandbox = open_any()
+    hogs = {
+        "memory": "held = b'x' * 2**27",
+        "processes": "[os.fork() for _ in range(4)]",
+        "cpu_time": "while time.process_time() < 1: pass",
+    }
+    limits = Limits(memory="64M", processes=8, cpu_time=0.6)
+    # Each ends before a sleeper's next routine sample.
+    code = "import os, time\ntime.sleep(2.5)\n{}\ntime.sleep(5)"
+    running = [sandbox.spawn(python(code.format(hog)), limits=limits) for hog in hogs.values()]
+    assert [process.wait(60).limit for process in running] == list(hogs)
+
+
 @pytest.mark.parametrize("handling", ["SIG_DFL", "SIG_IGN"])
 def test_cpu_time_adds_up_children_that_have_gone(open_any, handling):
     code = f"""

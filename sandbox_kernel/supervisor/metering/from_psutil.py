@@ -34,6 +34,11 @@ def read_stats(pids: list[int]) -> dict[int, Stat]:
     return stats
 
 
+def run_times(pids: list[int]) -> dict[int, int]:
+    """psutil's times are too coarse to prove that a process has not run."""
+    return {}
+
+
 def resident(stats: dict[int, Stat]) -> dict[int, int]:
     return {pid: stat.resident_pages for pid, stat in stats.items()}
 

@@ -21,6 +21,8 @@ class SampledMemory:
         self._least = self._most = self._walked = 0
         self._walked_at = self._walk_cost = 0.0
         self._walking = self._stale = False
+        # Whether the last reading was final, with no walk owed or under way.
+        self.is_settled = True
 
     def read(self, stats: dict[int, sampling.Stat]) -> int:
         state = {pid: (stat.faults, stat.resident_pages) for pid, stat in stats.items()}
@@ -37,6 +39,7 @@ class SampledMemory:
                     self._walk(stats, sizes)
                 else:
                     threading.Thread(target=self._walk, args=(stats, sizes), daemon=True).start()
+        self.is_settled = not (self._walking or self._stale)
         return max(self._least, min(self._walked, self._most))
 
     def _walk_is_due(self) -> bool:

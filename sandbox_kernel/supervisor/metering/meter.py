@@ -10,6 +10,7 @@ from ...policy.narrowing import limit_values
 from .ledger import CpuLedger
 from .memory import SampledMemory
 from .source import sampling
+from .stillness import Stillness
 
 _SHORTEST_PAUSE, _USUAL_PAUSE, _LONGEST_PAUSE = 0.02, 0.25, 2.0
 # Bytes a second: about what one core can fill.
@@ -39,12 +40,19 @@ class Meter:
 
     def _forget_processes(self) -> None:
         self.pids: list[int] = []
-        self._ledger = CpuLedger()
+        self._ledger, self._stillness = CpuLedger(), Stillness()
         self._sampled_memory = SampledMemory(self._limits.get("memory", math.inf))
 
     @property
     def peak_memory(self) -> int:
         return max(self._sampled_peak, self._estimated_peak)
+
+    def refresh(self, tree: Tree) -> None:
+        """Measures, unless nothing can have changed."""
+        if self._sampled_memory.is_settled and self._stillness.holds(self.pids):
+            self._rate_since, self.cpu_percent = (time.monotonic(), self.cpu_time), 0.0
+        else:
+            self.measure(tree, tree.pids())
 
     def measure(self, tree: Tree, pids: list[int]) -> None:
         now, effort = time.monotonic(), time.thread_time()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -44,6 +45,15 @@ def read_stats(pids: list[int]) -> dict[int, Stat]:
                 threads=int(field[17]),
             )
     return stats
+
+
+def run_times(pids: list[int]) -> dict[int, int]:
+    """How long each has run, to the nanosecond. Empty if one of them has gone."""
+    try:
+        # The clock that `clock_getcpuclockid` names.
+        return {pid: time.clock_gettime_ns(~pid << 3 | 2) for pid in pids}
+    except OSError:
+        return {}
 
 
 def _bytes_in(pid: int, stat: Stat, file: str, pattern: re.Pattern[bytes]) -> int | None:
