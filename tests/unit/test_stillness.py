@@ -1,10 +1,14 @@
 import subprocess
 import types
+from unittest import mock
 
 import psutil
 import pytest
 
-from sandbox_kernel.supervisor.metering import stillness
+from sandbox_kernel import Limits
+from sandbox_kernel.supervisor.metering import Meter, stillness
+from sandbox_kernel.supervisor.metering.cgroup import Cgroup
+from sandbox_kernel.supervisor.metering.cgroup_meter import CgroupMeter
 from support.tools import eventually
 
 
@@ -35,7 +39,7 @@ def skipped(watch, clock, pids, *pauses):
     answers = []
     for pause in pauses:
         clock.now += pause
-        answers.append(watch.holds(pids))
+        answers.append(watch.holds(pids, 0))
     return answers
 
 
@@ -56,3 +60,29 @@ def test_a_process_that_has_gone_is_never_still(clock, sleeper):
     assert skipped(watch, clock, [sleeper.pid], 0, 2, 1)[-1]
     sleeper.communicate()
     assert skipped(watch, clock, [sleeper.pid], 1, 2, 1) == [False] * 3
+
+
+def settle(meter, clock, sleeper):
+    """Returns the tree, once the meter has been seen to leave it unwalked."""
+    tree = mock.Mock(reaped_cpu_time=0, **{"pids.return_value": [sleeper.pid]})
+    for _ in range(6):
+        clock.now += 1.1
+        meter.refresh(tree)
+    assert tree.pids.call_count == 3
+    return tree
+
+
+def test_time_from_reaped_processes_that_no_sample_saw_is_counted(clock, sleeper):
+    tree = settle(meter := Meter(Limits(cpu_time=1)), clock, sleeper)
+    tree.reaped_cpu_time = 2
+    meter.refresh(tree)
+    assert meter.exceeded()[0] == "cpu_time"
+
+
+def test_a_cgroups_time_is_counted_while_the_known_processes_sleep(clock, sleeper, tmp_path):
+    group = mock.Mock(Cgroup, path=tmp_path / "group")
+    group.counters.return_value, group.pids.return_value = {}, {sleeper.pid}
+    tree = settle(meter := CgroupMeter(Limits(cpu_time=1), group), clock, sleeper)
+    group.counters.return_value = {"usage_usec": 2e6}
+    meter.refresh(tree)
+    assert meter.exceeded() == ("cpu_time", 2)

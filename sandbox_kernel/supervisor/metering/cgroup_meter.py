@@ -42,21 +42,21 @@ class CgroupMeter(Meter):
                 tasks = int(processes) * _TASKS_PER_PROCESS + _SPARE_TASKS
                 self._group.write("pids.max", min(tasks, _MOST_TASKS))
 
-    def _counted_cpu_time(self) -> float:
+    def _counted_cpu_time(self, tree: Tree) -> float:
         return self._group.counters("cpu.stat").get("usage_usec", 0) / 1e6
 
     def _usage(self, tree: Tree, pids: list[int]) -> tuple[float, int]:
         counters = self._group.counters("memory.stat")
         memory = sum(counters.get(name, 0) for name in _UNRECLAIMABLE)
         if self._group.pids().issuperset(pids):
-            return self._counted_cpu_time(), memory
+            return self._counted_cpu_time(tree), memory
         # Usually a zombie. But a command with full access can leave, and must not shed its limits that way.
         sampled_time, sampled_memory = super()._usage(tree, pids)
-        return max(self._counted_cpu_time(), sampled_time), max(memory, sampled_memory)
+        return max(self._counted_cpu_time(tree), sampled_time), max(memory, sampled_memory)
 
     def settle(self, tree: Tree) -> None:
         super().settle(tree)
-        self.cpu_time = max(self.cpu_time, self._counted_cpu_time())
+        self.cpu_time = max(self.cpu_time, self._counted_cpu_time(tree))
         if self._ran_out_of_memory():
             self._estimated_peak = self._group.number("memory.max")
 

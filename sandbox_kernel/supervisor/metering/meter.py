@@ -49,7 +49,7 @@ class Meter:
 
     def refresh(self, tree: Tree) -> None:
         """Measures, unless nothing can have changed."""
-        if self._sampled_memory.is_settled and self._stillness.holds(self.pids):
+        if self._sampled_memory.is_settled and self._stillness.holds(self.pids, self._counted_cpu_time(tree)):
             self._rate_since, self.cpu_percent = (time.monotonic(), self.cpu_time), 0.0
         else:
             self.measure(tree, tree.pids())
@@ -73,6 +73,10 @@ class Meter:
             self.cpu_percent = 100 * (self.cpu_time - cpu_then) / (now - since)
             self._rate_since = (now, self.cpu_time)
         self._cost = time.thread_time() - effort
+
+    def _counted_cpu_time(self, tree: Tree) -> float:
+        """What is known without reading any process."""
+        return tree.reaped_cpu_time
 
     def _usage(self, tree: Tree, pids: list[int]) -> tuple[float, int]:
         stats = sampling.read_stats(pids)
