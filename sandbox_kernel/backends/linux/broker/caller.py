@@ -1,10 +1,11 @@
 """What the broker remembers of a command's latest caller, since asking /proc costs more than most calls."""
 
+import errno
 import os
 from collections.abc import Callable
 
 from .. import procfs
-from ..syscalls import syscall
+from ..syscalls import failure, syscall
 
 
 class Caller:
@@ -24,6 +25,9 @@ class Caller:
         if self._umask is not None:
             return self._umask
         mask, threads = procfs.status_fields(self.tid, b"Umask", b"Threads")
+        if not mask:
+            # It was killed while paused.
+            raise failure(errno.ESRCH)
         # Another thread's `umask` may have been let continue, and not have happened yet.
         if threads == [b"1"]:
             self._umask = int(mask[0], 8)
