@@ -1,4 +1,5 @@
 import subprocess
+import threading
 import types
 from unittest import mock
 
@@ -6,7 +7,7 @@ import psutil
 import pytest
 
 from sandbox_kernel import Limits
-from sandbox_kernel.supervisor.metering import Meter, stillness
+from sandbox_kernel.supervisor.metering import Meter, sampling, stillness
 from sandbox_kernel.supervisor.metering.cgroup import Cgroup
 from sandbox_kernel.supervisor.metering.cgroup_meter import CgroupMeter
 from support.tools import eventually
@@ -86,3 +87,18 @@ def test_a_cgroups_time_is_counted_while_the_known_processes_sleep(clock, sleepe
     group.counters.return_value = {"usage_usec": 2e6}
     meter.refresh(tree)
     assert meter.exceeded() == ("cpu_time", 2)
+
+
+def test_a_slow_memory_reading_counts_though_it_ends_after_the_command_slept(clock, sleeper, monkeypatch):
+    walked = threading.Event()
+    monkeypatch.setattr(sampling, "resident", lambda stats: {sleeper.pid: 2**31, 0: 2**31})
+    monkeypatch.setattr(sampling, "proportional", lambda stats, sizes: walked.wait() and 2**32)
+    meter = Meter(Limits(memory=3 * 2**30))
+    tree = mock.Mock(reaped_cpu_time=0, **{"pids.return_value": [sleeper.pid]})
+    for _ in range(6):
+        clock.now += 1.1
+        meter.refresh(tree)
+    assert meter.exceeded() is None
+    walked.set()
+    eventually(lambda: meter.refresh(tree) or meter.exceeded())
+    assert meter.exceeded() == ("memory", 2**32)
