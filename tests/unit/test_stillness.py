@@ -63,13 +63,13 @@ def test_a_process_that_has_gone_is_never_still(clock, sleeper):
     assert skipped(watch, clock, [sleeper.pid], 1, 2, 1) == [False] * 3
 
 
-def settle(meter, clock, sleeper):
-    """Returns the tree, once the meter has been seen to leave it unwalked."""
+def settle(meter, clock, sleeper, samples=3):
+    """Returns the tree, once the meter has been seen to walk it in only `samples` of six turns."""
     tree = mock.Mock(reaped_cpu_time=0, **{"pids.return_value": [sleeper.pid]})
     for _ in range(6):
         clock.now += 1.1
         meter.refresh(tree)
-    assert tree.pids.call_count == 3
+    assert tree.pids.call_count == samples
     return tree
 
 
@@ -93,11 +93,7 @@ def test_a_slow_memory_reading_counts_though_it_ends_after_the_command_slept(clo
     walked = threading.Event()
     monkeypatch.setattr(sampling, "resident", lambda stats: {sleeper.pid: 2**31, 0: 2**31})
     monkeypatch.setattr(sampling, "proportional", lambda stats, sizes: walked.wait() and 2**32)
-    meter = Meter(Limits(memory=3 * 2**30))
-    tree = mock.Mock(reaped_cpu_time=0, **{"pids.return_value": [sleeper.pid]})
-    for _ in range(6):
-        clock.now += 1.1
-        meter.refresh(tree)
+    tree = settle(meter := Meter(Limits(memory=3 * 2**30)), clock, sleeper, samples=6)
     assert meter.exceeded() is None
     walked.set()
     eventually(lambda: meter.refresh(tree) or meter.exceeded())
